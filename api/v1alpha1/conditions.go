@@ -1,0 +1,131 @@
+package v1alpha1
+
+// NodeReadyPlusPlusCondition ("NodeReady++"), on a Machine and its Node, is True when the Node is Ready and has
+// passed its gates. It is also the Machine's readiness gate.
+const NodeReadyPlusPlusCondition = "NodeReadyPlusPlus"
+
+// Reasons of NodeReadyPlusPlusCondition.
+const (
+	GatesPassedReason    = "GatesPassed"
+	AdoptedReason        = "Adopted"
+	WaitingForNodeReason = "WaitingForNode"
+	NodeNotReadyReason   = "NodeNotReady"
+	GatesPendingReason   = "GatesPending"
+	StabilizingReason    = "Stabilizing"
+	GatesTimedOutReason  = "GatesTimedOut"
+	DegradedReason       = "Degraded"
+	UpdatingReason       = "Updating"
+
+	// WorkloadUnreachableReason is shared by all conditions that need the workload cluster's API.
+	WorkloadUnreachableReason = "WorkloadUnreachable"
+)
+
+// DrainingSucceededCondition, on a Machine, is True only when its Node was seen cordoned and empty.
+const DrainingSucceededCondition = "DrainingSucceeded"
+
+// Reasons of DrainingSucceededCondition when it is True.
+const (
+	DrainedReason        = "Drained"
+	DrainedByForceReason = "DrainedByForce"
+)
+
+// Reasons of DrainingSucceededCondition while the drain may yet succeed.
+const (
+	DrainNotStartedReason         = "DrainNotStarted"
+	DrainingReason                = "Draining"
+	DrainBlockedReason            = "DrainBlocked"
+	DrainTimedOutReason           = "DrainTimedOut"
+	WaitingForExternalDrainReason = "WaitingForExternalDrain"
+)
+
+// Reasons of DrainingSucceededCondition that are False and final.
+const (
+	DrainAbandonedReason        = "DrainAbandoned"
+	DrainSkippedReason          = "DrainSkipped"
+	DrainReleasedReason         = "DrainReleased"
+	DrainReportedCompleteReason = "DrainReportedComplete"
+	NoNodeReason                = "NoNode"
+	NodeDeadReason              = "NodeDead"
+	ClusterDeletingReason       = "ClusterDeleting"
+	PartiallyDrainedReason      = "PartiallyDrained"
+)
+
+// HeldCondition, on a Machine, is True while Interlock holds it.
+const HeldCondition = "Held"
+
+// Reasons of HeldCondition when it is True. During a drain it takes the reason of DrainingSucceededCondition.
+const (
+	WaitingForOtherHooksReason  = "WaitingForOtherHooks"
+	ExcludedReason              = "Excluded"
+	InMaintenanceReason         = "InMaintenance"
+	WaitingForReplacementReason = "WaitingForReplacement"
+	WaitingForWindowReason      = "WaitingForWindow"
+	WaitingForDrainSlotReason   = "WaitingForDrainSlot"
+	WaitingForWorkloadsReason   = "WaitingForWorkloads"
+	HookRunningReason           = "HookRunning"
+	WaitingForApprovalReason    = "WaitingForApproval"
+	HookFailedReason            = "HookFailed"
+	HookNotFoundReason          = "HookNotFound"
+	StateDamagedReason          = "StateDamaged"
+)
+
+// Reasons of HeldCondition when it is False.
+const (
+	NotHeldReason = "NotHeld"
+	// ReplaceableReason is on an outdated control-plane Machine whose deletion the webhook would now allow.
+	ReplaceableReason          = "Replaceable"
+	WaitingForClusterAPIReason = "WaitingForClusterAPI"
+	ReleasedReason             = "Released"
+)
+
+// SchedulableCondition and RunnableCondition, on a Machine and its Node, combine what a MachineMaintenance asks
+// for with what is observed. When the Node has not passed they take the reason of NodeReadyPlusPlusCondition.
+const (
+	SchedulableCondition = "Schedulable"
+	RunnableCondition    = "Runnable"
+)
+
+// Reasons of SchedulableCondition and RunnableCondition, beside InMaintenanceReason and DrainingReason.
+const (
+	InServiceReason = "InService"
+	CordonedReason  = "Cordoned"
+)
+
+// Conditions of a LifecyclePolicy. The first three follow kstatus.
+const (
+	ReadyCondition           = "Ready"
+	ReconcilingCondition     = "Reconciling"
+	StalledCondition         = "Stalled"
+	RolloutCompleteCondition = "RolloutComplete"
+	ConflictingCondition     = "Conflicting"
+)
+
+// Reasons of a LifecyclePolicy's conditions. Stalled also takes GatesTimedOutReason, HookFailedReason,
+// HookNotFoundReason and StateDamagedReason.
+const (
+	SettledReason              = "Settled"
+	ProgressingReason          = "Progressing"
+	DryRunReason               = "DryRun"
+	InvalidReason              = "Invalid"
+	DeletingReason             = "Deleting"
+	RolloutCompleteReason      = "RolloutComplete"
+	RollingOutReason           = "RollingOut"
+	NoConflictsReason          = "NoConflicts"
+	PoliciesConflictReason     = "PoliciesConflict"
+	AdmissionPolicyErrorReason = "AdmissionPolicyError"
+)
+
+// OverdueCondition, on a MachineMaintenance, is True once it has outlasted its expected duration. A
+// MachineMaintenance also has ReadyCondition, True when the Machine is as far out of service as was asked, and
+// StalledCondition.
+const OverdueCondition = "Overdue"
+
+// Reasons of a MachineMaintenance's conditions, beside those of the Machine's own that it repeats.
+const (
+	ScheduledReason       = "Scheduled"
+	MachineNotFoundReason = "MachineNotFound"
+	MachineDeletingReason = "MachineDeleting"
+	ReturningReason       = "Returning"
+	OverdueReason         = "Overdue"
+	OnTimeReason          = "OnTime"
+)

@@ -1,0 +1,94 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Bounds of a policy's status, however large the fleet.
+const (
+	MaxReportedRollouts = 50
+	MaxReportedWaits    = 20
+)
+
+// LifecyclePolicyStatus sums up the Machines that a policy selects. Under DryRun it says what would be so.
+type LifecyclePolicyStatus struct {
+	// observedGeneration is the generation that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// conditions are Ready, Reconciling, Stalled, RolloutComplete and Conflicting.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=16
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// machines is how many Machines the policy governs.
+	// +optional
+	Machines int32 `json:"machines"`
+
+	// passed is how many Machines in service have NodeReadyPlusPlus True.
+	// +optional
+	Passed int32 `json:"passed"`
+
+	// pending is how many Machines in service have not passed, or are not Ready.
+	// +optional
+	Pending int32 `json:"pending"`
+
+	// degraded is how many Machines fail a gate under Continuous enforcement.
+	// +optional
+	Degraded int32 `json:"degraded"`
+
+	// held is how many Machines Interlock holds, other than excluded ones.
+	// +optional
+	Held int32 `json:"held"`
+
+	// excluded is how many outdated Machines are left out of their rollout.
+	// +optional
+	Excluded int32 `json:"excluded"`
+
+	// rollouts lists the pools, unfinished ones first, up to 50.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=50
+	Rollouts []RolloutStatus `json:"rollouts,omitempty"`
+
+	// waiting lists Machines that are pending or held, stalled ones first, up to 20.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=20
+	Waiting []MachineWait `json:"waiting,omitempty"`
+}
+
+// RolloutStatus is the progress of one pool of Machines.
+type RolloutStatus struct {
+	// cluster is the name of the pool's Cluster.
+	Cluster string `json:"cluster"`
+	// kind of the pool's owner, such as MachineDeployment.
+	Kind string `json:"kind"`
+	// name of the pool's owner.
+	Name string `json:"name"`
+	// desired is the owner's number of replicas.
+	Desired int32 `json:"desired"`
+	// old is how many outdated Machines remain, other than excluded ones.
+	Old int32 `json:"old"`
+	// new is how many Machines are up to date and not deleting.
+	New int32 `json:"new"`
+	// passed is how many of the new Machines have passed.
+	Passed int32 `json:"passed"`
+	// held is how many Machines Interlock holds, other than excluded ones.
+	Held int32 `json:"held"`
+	// excluded is how many outdated Machines are left running.
+	Excluded int32 `json:"excluded"`
+	// complete is true when only excluded Machines remain of the old ones, and the new ones have passed.
+	Complete bool `json:"complete"`
+}
+
+// MachineWait says what one Machine waits for.
+type MachineWait struct {
+	// machine is the Machine's name.
+	Machine string `json:"machine"`
+	// reason is that of the Machine's Held or NodeReadyPlusPlus condition.
+	Reason string `json:"reason"`
+	// message is the start of that condition's message.
+	// +optional
+	Message string `json:"message,omitempty"`
+}

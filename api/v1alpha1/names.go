@@ -1,0 +1,104 @@
+package v1alpha1
+
+import clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+// Owner is the value of the hook annotations that Interlock serves, and the name of its field manager.
+const Owner = "interlock"
+
+// Built-in hooks, which every policy adds.
+const (
+	// WaitForReplacementHook holds a Machine until it is its turn to drain.
+	WaitForReplacementHook = "interlock-wait-for-replacement"
+	// DrainHook cordons and empties the Node.
+	DrainHook = "interlock-drain"
+	// WaitForDrainHook keeps the instance until a last look shows the Node cordoned and empty.
+	WaitForDrainHook = "interlock-wait-for-drain"
+
+	// WaitForReplacementAnnotation asks for WaitForReplacementHook.
+	WaitForReplacementAnnotation = clusterv1.PreDrainDeleteHookAnnotationPrefix + "/" + WaitForReplacementHook
+	// DrainAnnotation asks for DrainHook.
+	DrainAnnotation = clusterv1.PreDrainDeleteHookAnnotationPrefix + "/" + DrainHook
+	// WaitForDrainAnnotation asks for WaitForDrainHook.
+	WaitForDrainAnnotation = clusterv1.PreTerminateDeleteHookAnnotationPrefix + "/" + WaitForDrainHook
+)
+
+// Labels and annotations that people set.
+const (
+	// ExcludeUpgradesLabel, set to "true" on a Node or Machine, leaves it out of rollouts.
+	ExcludeUpgradesLabel = "interlock.cluster.x-k8s.io/exclude-upgrades"
+	// PostTerminateHookAnnotationPrefix is to post-terminate hooks what Cluster API's prefixes are to its own phases.
+	PostTerminateHookAnnotationPrefix = "post-terminate.hook.interlock.cluster.x-k8s.io"
+	// ApproveAnnotationPrefix, followed by "/<hook>" on a Machine, approves that hook. The value says who did.
+	ApproveAnnotationPrefix = "approve.interlock.cluster.x-k8s.io"
+	// RetryAnnotation on a Machine runs its failed hooks again each time the value changes.
+	RetryAnnotation = "interlock.cluster.x-k8s.io/retry"
+	// WaiveGatesAnnotation on a Machine lets its Node pass on being Ready alone. Interlock removes it once used.
+	WaiveGatesAnnotation = "interlock.cluster.x-k8s.io/waive-gates"
+	// DrainCompleteAnnotation, set to "true" on a Node or Machine, is how an outside drainer reports that it is done.
+	DrainCompleteAnnotation = "interlock.cluster.x-k8s.io/drain-complete"
+)
+
+// Taints, both NoSchedule.
+const (
+	// NotReadyTaint keeps pods off a new Node until its gates pass.
+	NotReadyTaint = "interlock.cluster.x-k8s.io/not-ready"
+	// DegradedTaint keeps new pods off a Node that fails a gate under Continuous enforcement.
+	DegradedTaint = "interlock.cluster.x-k8s.io/degraded"
+)
+
+// What Interlock keeps for itself.
+const (
+	// StateAnnotation holds Interlock's record on a Cluster, Machine or Node.
+	StateAnnotation = "interlock.cluster.x-k8s.io/state"
+	// CordonAnnotation marks a Node's cordon as Interlock's.
+	CordonAnnotation = "interlock.cluster.x-k8s.io/cordoned"
+	// ScaleDownGuardAnnotation marks a Node's AutoscalerScaleDownDisabledAnnotation as Interlock's.
+	ScaleDownGuardAnnotation = "interlock.cluster.x-k8s.io/scale-down-disabled"
+	// AutoscalerScaleDownDisabledAnnotation keeps the cluster autoscaler from removing a Node.
+	AutoscalerScaleDownDisabledAnnotation = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	// TaintedAtAdmissionAnnotation marks a Node that the admission policy tainted.
+	TaintedAtAdmissionAnnotation = "interlock.cluster.x-k8s.io/tainted-at-admission"
+	// AdmissionPolicyName names the MutatingAdmissionPolicy and its binding in a workload cluster.
+	AdmissionPolicyName = "interlock-not-ready-taint"
+	// HookLabel is on the Jobs that run a MachineHook, and names it.
+	HookLabel = "interlock.cluster.x-k8s.io/hook"
+	// HookMachineAnnotation is on the Jobs that run a MachineHook, and names the Machine.
+	HookMachineAnnotation = "interlock.cluster.x-k8s.io/machine"
+
+	// PostTerminateFinalizer keeps a Machine until its post-terminate hooks have run.
+	PostTerminateFinalizer = "interlock.cluster.x-k8s.io/post-terminate"
+	// PolicyFinalizer keeps a LifecyclePolicy until what it added has been taken back.
+	PolicyFinalizer = "interlock.cluster.x-k8s.io/policy"
+	// MaintenanceFinalizer keeps a MachineMaintenance until its Machine is back in service.
+	MaintenanceFinalizer = "interlock.cluster.x-k8s.io/maintenance"
+)
+
+// HookPhase is the point in a Machine's life at which a hook runs.
+type HookPhase string
+
+// The hook phases.
+const (
+	PhaseReadiness     HookPhase = "Readiness"
+	PhasePreDrain      HookPhase = "PreDrain"
+	PhasePreTerminate  HookPhase = "PreTerminate"
+	PhasePostTerminate HookPhase = "PostTerminate"
+)
+
+// AnnotationPrefix is what precedes "/<hook>" in the phase's annotations. Readiness has none.
+func (p HookPhase) AnnotationPrefix() string {
+	switch p {
+	case PhasePreDrain:
+		return clusterv1.PreDrainDeleteHookAnnotationPrefix
+	case PhasePreTerminate:
+		return clusterv1.PreTerminateDeleteHookAnnotationPrefix
+	case PhasePostTerminate:
+		return PostTerminateHookAnnotationPrefix
+	default:
+		return ""
+	}
+}
+
+// Annotation is the key that asks for the named hook in this phase.
+func (p HookPhase) Annotation(hook string) string {
+	return p.AnnotationPrefix() + "/" + hook
+}

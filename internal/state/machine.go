@@ -1,0 +1,105 @@
+package state
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+)
+
+// Machine is the record on a Machine.
+type Machine struct {
+	// Policies are the names of the policies that govern it.
+	Policies []string `json:"policies,omitempty"`
+	// Added are the keys of the annotations that Interlock put on it, and so may take back.
+	Added []string `json:"added,omitempty"`
+	// AddedGate is set when the readiness gate is Interlock's, not the template's.
+	AddedGate bool `json:"addedGate,omitempty"`
+	// Unclaimed is set while what the webhook added has no field manager.
+	Unclaimed bool `json:"unclaimed,omitempty"`
+	// Adopting is set from when a policy finds the Machine already running until its Node has been looked at.
+	Adopting bool `json:"adopting,omitempty"`
+	// Round goes up each time the gates have to run again. A pass counts only for the round it was in.
+	Round int `json:"round,omitempty"`
+	// Updating is set during an in-place update, so that each one starts one round.
+	Updating bool `json:"updating,omitempty"`
+	// Hooks has the runs of MachineHooks, by HookKey.
+	Hooks map[string]HookRun `json:"hooks,omitempty"`
+	// WaitsFor names the Machine or hook that the Held condition is about, if any.
+	WaitsFor string `json:"waitsFor,omitempty"`
+
+	Deletion    *Deletion    `json:"deletion,omitempty"`
+	SetAside    *SetAside    `json:"setAside,omitempty"`
+	Maintenance *Maintenance `json:"maintenance,omitempty"`
+}
+
+// Deletion is the progress of a deleting Machine.
+type Deletion struct {
+	Cause interlockv1.DeletionCause `json:"cause"`
+	// Outdated stays set through a rollback.
+	Outdated bool `json:"outdated,omitempty"`
+	// DrainHook is set when the Machine had the drain hook, so that its absence later reads as a manual release.
+	DrainHook bool `json:"drainHook,omitempty"`
+	// Emptied is set when an exclusion with untilEmpty has run its course.
+	Emptied bool `json:"emptied,omitempty"`
+	// Removed are the hook annotations that Interlock has taken off, to put back if the deletion is undone by a move.
+	Removed []string `json:"removed,omitempty"`
+	// DrainStartedAt starts the drain's clock.
+	DrainStartedAt metav1.Time `json:"drainStartedAt,omitzero"`
+	// Workloads had pods on the Node when the drain started. Only waitForWorkloads needs them.
+	Workloads []Workload `json:"workloads,omitempty"`
+	// Outcome is the reason of DrainingSucceeded once the drain is settled, and OutcomeMessage its message.
+	Outcome        string `json:"outcome,omitempty"`
+	OutcomeMessage string `json:"outcomeMessage,omitempty"`
+	// Timeline has the latest reasons of the Held condition, oldest first.
+	Timeline []Step `json:"timeline,omitempty"`
+}
+
+// Step is one entry of a deletion's timeline.
+type Step struct {
+	At       metav1.Time `json:"at"`
+	Reason   string      `json:"reason"`
+	WaitsFor string      `json:"waitsFor,omitempty"`
+}
+
+// Workload is the controller of pods that a drain moves.
+type Workload struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+// Owner names what creates and deletes a pool of Machines. A standalone Machine has the zero Owner.
+type Owner struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+}
+
+func (o Owner) String() string { return o.Kind + " " + o.Name }
+
+// SetAside says where a Machine came from that was taken out of its owner's sight.
+type SetAside struct {
+	Owner Owner `json:"owner"`
+	// Labels are those that were removed. Policies go by them.
+	Labels map[string]string `json:"labels,omitempty"`
+	// ForExclusion tells an excluded Machine from one that only waits for its replacement.
+	ForExclusion bool `json:"forExclusion,omitempty"`
+	// Cause and Outdated carry over to the deletion that follows a clusterctl move.
+	Cause    interlockv1.DeletionCause `json:"cause"`
+	Outdated bool                      `json:"outdated,omitempty"`
+}
+
+// Maintenance is the progress of a Machine that is out of service.
+type Maintenance struct {
+	// Requests are the names of the MachineMaintenances that it serves or is returning from.
+	Requests  []string    `json:"requests,omitempty"`
+	StartedAt metav1.Time `json:"startedAt"`
+	// DrainStartedAt is set from when the Machine has a drain slot.
+	DrainStartedAt metav1.Time `json:"drainStartedAt,omitzero"`
+	// Returning is set while the gates run again.
+	Returning bool `json:"returning,omitempty"`
+}
+
+// HookKey is the key of a run in Machine.Hooks.
+func HookKey(phase interlockv1.HookPhase, name string) string {
+	return string(phase) + "/" + name
+}
