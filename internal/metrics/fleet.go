@@ -1,0 +1,143 @@
+package metrics
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+const cacheTimeout = 5 * time.Second
+
+var (
+	machinesDesc = prometheus.NewDesc("interlock_machines",
+		"Machines that are not deleting, by the reason of their NodeReadyPlusPlus condition.", []string{"reason"}, nil)
+	heldDesc = prometheus.NewDesc("interlock_machines_held",
+		"Machines that Interlock holds, by the reason of their Held condition.", []string{"reason"}, nil)
+	longestHoldDesc = prometheus.NewDesc("interlock_longest_hold_seconds",
+		"Age of the oldest current hold with this reason, or 0.", []string{"reason"}, nil)
+	overdueDesc = prometheus.NewDesc("interlock_maintenances_overdue",
+		"MachineMaintenances that have outlasted their expected duration.", nil, nil)
+	unreachableDesc = prometheus.NewDesc("interlock_clusters_unreachable",
+		"Clusters whose API server Interlock cannot reach.", nil, nil)
+)
+
+// RegisterFleet adds the gauges that describe the fleet. They are computed from the cache at each scrape, so they
+// cannot drift, and only by the leader, so they can be summed over replicas and shards.
+func RegisterFleet(reader client.Reader, unreachableClusters func() int, serves func(*clusterv1.Cluster) bool, elected <-chan struct{}) error {
+	return ctrlmetrics.Registry.Register(&fleet{reader, unreachableClusters, serves, elected, clock.RealClock{}})
+}
+
+type fleet struct {
+	reader              client.Reader
+	unreachableClusters func() int
+	serves              func(*clusterv1.Cluster) bool
+	elected             <-chan struct{}
+	clock               clock.PassiveClock
+}
+
+func (f *fleet) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{machinesDesc, heldDesc, longestHoldDesc, overdueDesc, unreachableDesc} {
+		out <- desc
+	}
+}
+
+func (f *fleet) Collect(out chan<- prometheus.Metric) {
+	select {
+	case <-f.elected:
+	default:
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), cacheTimeout)
+	defer cancel()
+	counts, err := f.count(ctx)
+	if err != nil {
+		// An invalid metric would fail the whole scrape. Absent gauges raise the InterlockHasNoLeader alert instead.
+		ctrl.Log.WithName("metrics").Error(err, "Failed to read the fleet")
+		return
+	}
+	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	for _, reason := range readinessReasons {
+		gauge(machinesDesc, counts.machines[reason], reason)
+	}
+	for _, reason := range holdReasons {
+		gauge(heldDesc, counts.held[reason], reason)
+		gauge(longestHoldDesc, counts.longestHold[reason], reason)
+	}
+	gauge(overdueDesc, counts.overdue)
+	gauge(unreachableDesc, float64(f.unreachableClusters()))
+}
+
+type census struct {
+	machines, held, longestHold map[string]float64
+	overdue                     float64
+}
+
+func (f *fleet) count(ctx context.Context) (census, error) {
+	var (
+		clusters     clusterv1.ClusterList
+		machines     clusterv1.MachineList
+		maintenances interlockv1.MachineMaintenanceList
+	)
+	for _, list := range []client.ObjectList{&clusters, &machines, &maintenances} {
+		if err := f.reader.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
+			return census{}, err
+		}
+	}
+	servedClusters := map[client.ObjectKey]bool{}
+	for i := range clusters.Items {
+		servedClusters[client.ObjectKeyFromObject(&clusters.Items[i])] = f.serves(&clusters.Items[i])
+	}
+
+	counts := census{machines: map[string]float64{}, held: map[string]float64{}, longestHold: map[string]float64{}}
+	servedMachines := map[client.ObjectKey]bool{}
+	for i := range machines.Items {
+		machine := &machines.Items[i]
+		if servedClusters[client.ObjectKey{Namespace: machine.Namespace, Name: machine.Spec.ClusterName}] {
+			servedMachines[client.ObjectKeyFromObject(machine)] = true
+			counts.add(machine, f.clock.Now())
+		}
+	}
+	for _, maintenance := range maintenances.Items {
+		if servedMachines[client.ObjectKey{Namespace: maintenance.Namespace, Name: maintenance.Spec.MachineName}] &&
+			meta.IsStatusConditionTrue(maintenance.Status.Conditions, interlockv1.OverdueCondition) {
+			counts.overdue++
+		}
+	}
+	return counts, nil
+}
+
+func (c *census) add(machine *clusterv1.Machine, now time.Time) {
+	ready := meta.FindStatusCondition(machine.Status.Conditions, interlockv1.NodeReadyPlusPlusCondition)
+	if ready != nil && machine.DeletionTimestamp.IsZero() {
+		c.machines[oneOf(readinessReasons, ready.Reason)]++
+	}
+	if held := meta.FindStatusCondition(machine.Status.Conditions, interlockv1.HeldCondition); held != nil && held.Status == metav1.ConditionTrue {
+		reason := oneOf(holdReasons, held.Reason)
+		c.held[reason]++
+		c.longestHold[reason] = max(c.longestHold[reason], seconds(now.Sub(heldSince(machine, held))))
+	}
+}
+
+// heldSince prefers the timeline, since a condition's own time does not move when only its reason changes.
+func heldSince(machine *clusterv1.Machine, held *metav1.Condition) time.Time {
+	record, _ := state.Read[state.Machine](machine) // a damaged record has no timeline
+	if deletion := record.Deletion; deletion != nil && len(deletion.Timeline) > 0 {
+		if last := deletion.Timeline[len(deletion.Timeline)-1]; last.Reason == held.Reason {
+			return last.At.Time
+		}
+	}
+	return held.LastTransitionTime.Time
+}

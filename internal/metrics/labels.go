@@ -1,0 +1,48 @@
+package metrics
+
+import (
+	"slices"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// Every label takes its values from one of these lists, so the number of series does not depend on the fleet.
+
+const other = "Other"
+
+var readinessReasons = []string{
+	interlockv1.GatesPassedReason, interlockv1.AdoptedReason, interlockv1.WaitingForNodeReason,
+	interlockv1.NodeNotReadyReason, interlockv1.GatesPendingReason, interlockv1.StabilizingReason,
+	interlockv1.GatesTimedOutReason, interlockv1.DegradedReason, interlockv1.UpdatingReason,
+	interlockv1.WorkloadUnreachableReason, other,
+}
+
+var holdReasons = []string{
+	interlockv1.WaitingForOtherHooksReason, interlockv1.ExcludedReason, interlockv1.InMaintenanceReason,
+	interlockv1.WaitingForReplacementReason, interlockv1.WaitingForWindowReason, interlockv1.WaitingForDrainSlotReason,
+	interlockv1.WaitingForWorkloadsReason, interlockv1.HookRunningReason, interlockv1.WaitingForApprovalReason,
+	interlockv1.HookFailedReason, interlockv1.HookNotFoundReason, interlockv1.StateDamagedReason,
+	interlockv1.DrainingReason, interlockv1.DrainBlockedReason, interlockv1.DrainTimedOutReason,
+	interlockv1.WaitingForExternalDrainReason, interlockv1.WorkloadUnreachableReason, other,
+}
+
+var drainOutcomes = []string{
+	interlockv1.DrainedReason, interlockv1.DrainedByForceReason, interlockv1.DrainAbandonedReason,
+	interlockv1.DrainSkippedReason, interlockv1.DrainReleasedReason, interlockv1.DrainReportedCompleteReason,
+	interlockv1.NoNodeReason, interlockv1.NodeDeadReason, interlockv1.ClusterDeletingReason,
+	interlockv1.PartiallyDrainedReason, other,
+}
+
+var hookPhases = []interlockv1.HookPhase{
+	interlockv1.PhaseReadiness, interlockv1.PhasePreDrain, interlockv1.PhasePreTerminate, interlockv1.PhasePostTerminate,
+}
+
+var hookResults = []state.HookResult{state.HookSucceeded, state.HookFailed, state.HookSkipped}
+
+func oneOf[S ~string](known []S, value S) string {
+	if slices.Contains(known, value) {
+		return string(value)
+	}
+	return other
+}

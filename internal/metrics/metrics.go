@@ -1,0 +1,82 @@
+// Package metrics has Interlock's Prometheus metrics. They are served on the manager's diagnostics endpoint.
+package metrics
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/version"
+)
+
+var (
+	gateDuration = prometheus.NewHistogram(prometheus.HistogramOpts{
+		Name:    "interlock_gates_duration_seconds",
+		Help:    "Time that Nodes took to pass their gates.",
+		Buckets: []float64{1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600},
+	})
+	holdDuration = prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "interlock_hold_duration_seconds",
+		Help:    "Time that Machines were held for one reason, observed when that reason ends.",
+		Buckets: []float64{1, 10, 60, 300, 900, 3600, 4 * 3600, 24 * 3600, 7 * 24 * 3600},
+	}, []string{"reason"})
+	drainDuration = prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "interlock_drain_duration_seconds",
+		Help:    "Time from the start of a drain to its outcome.",
+		Buckets: []float64{1, 5, 15, 30, 60, 120, 300, 900, 3600, 4 * 3600},
+	}, []string{"outcome"})
+	hookRuns = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "interlock_hook_runs_total",
+		Help: "Finished runs of MachineHooks.",
+	}, []string{"phase", "result"})
+	buildInfo = prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name:        "interlock_build_info",
+		Help:        "Always 1, with the manager's version as a label.",
+		ConstLabels: prometheus.Labels{"version": version.Get()},
+	}, func() float64 { return 1 })
+)
+
+func init() {
+	ctrlmetrics.Registry.MustRegister(gateDuration, holdDuration, drainDuration, hookRuns, buildInfo)
+
+	// Series start at zero, or increase() would miss the first event of each.
+	for _, reason := range holdReasons {
+		holdDuration.WithLabelValues(reason)
+	}
+	for _, outcome := range drainOutcomes {
+		drainDuration.WithLabelValues(outcome)
+	}
+	for _, phase := range hookPhases {
+		for _, result := range hookResults {
+			hookRuns.WithLabelValues(string(phase), string(result))
+		}
+	}
+}
+
+// GatesPassed records how long a Node took to pass.
+func GatesPassed(took time.Duration) {
+	gateDuration.Observe(seconds(took))
+}
+
+// HoldEnded records how long a Machine's Held condition had this reason.
+func HoldEnded(reason string, took time.Duration) {
+	holdDuration.WithLabelValues(oneOf(holdReasons, reason)).Observe(seconds(took))
+}
+
+// DrainFinished records a drain by the final reason of DrainingSucceeded.
+func DrainFinished(outcome string, took time.Duration) {
+	drainDuration.WithLabelValues(oneOf(drainOutcomes, outcome)).Observe(seconds(took))
+}
+
+// HookFinished counts one run of a MachineHook.
+func HookFinished(phase interlockv1.HookPhase, result state.HookResult) {
+	hookRuns.WithLabelValues(oneOf(hookPhases, phase), oneOf(hookResults, result)).Inc()
+}
+
+// seconds is never negative: the start of a span may come from another machine's clock.
+func seconds(d time.Duration) float64 {
+	return max(d, 0).Seconds()
+}
