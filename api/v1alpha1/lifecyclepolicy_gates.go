@@ -98,7 +98,7 @@ type NodeConditionGate struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=316
 	// +kubebuilder:validation:XValidation:rule="!(self in ['NodeReadyPlusPlus', 'Schedulable', 'Runnable'])",message="is set from the gates, so a gate on it could never pass"
-	Type corev1.NodeConditionType `json:"type"`
+	Type string `json:"type"`
 
 	// status that passes. Default "True".
 	// +optional

@@ -443,6 +443,8 @@ spec:
                               type: string
                             type:
                               description: type of the condition.
+                              maxLength: 316
+                              minLength: 1
                               type: string
                               x-kubernetes-validations:
                               - message: is set from the gates, so a gate on it could

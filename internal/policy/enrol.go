@@ -1,0 +1,107 @@
+package policy
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+var builtInHooks = []string{
+	interlockv1.WaitForReplacementAnnotation, interlockv1.DrainAnnotation, interlockv1.WaitForDrainAnnotation,
+}
+
+// Enrol puts on a Machine in service the hooks that the policies ask for, takes back those that they no longer
+// ask for, and records both. What was there before is someone else's, and stays.
+func (s Set) Enrol(machine *clusterv1.Machine, record *state.Machine) {
+	var wanted []string
+	if len(s) > 0 {
+		wanted = slices.Clone(builtInHooks)
+	}
+	for phase, names := range (&merger{set: s}).hooks() {
+		for _, name := range names {
+			wanted = append(wanted, phase.Annotation(name))
+		}
+	}
+	for _, key := range slices.Clone(record.Added) {
+		if machine.Annotations[key] == interlockv1.Owner && IsHookKey(key) && !slices.Contains(wanted, key) {
+			record.TakeBack(machine, key)
+		}
+	}
+	for _, key := range wanted {
+		record.Add(machine, key, interlockv1.Owner)
+	}
+	record.Policies = s.Names()
+
+	// A finalizer cannot be added once the Machine is deleting.
+	if len(Hooks(machine, interlockv1.PhasePostTerminate)) > 0 {
+		controllerutil.AddFinalizer(machine, interlockv1.PostTerminateFinalizer)
+	} else {
+		controllerutil.RemoveFinalizer(machine, interlockv1.PostTerminateFinalizer)
+	}
+}
+
+// SetReadinessGate adds the readiness gate, or takes it back if it is Interlock's.
+func SetReadinessGate(machine *clusterv1.Machine, record *state.Machine, wanted bool) {
+	switch {
+	case wanted && !HasReadinessGate(machine):
+		machine.Spec.ReadinessGates = append(machine.Spec.ReadinessGates,
+			clusterv1.MachineReadinessGate{ConditionType: interlockv1.NodeReadyPlusPlusCondition})
+		record.AddedGate = true
+	case !wanted && record.AddedGate:
+		machine.Spec.ReadinessGates = slices.DeleteFunc(machine.Spec.ReadinessGates, isOurGate)
+		if len(machine.Spec.ReadinessGates) == 0 {
+			// Cluster API refuses an empty list.
+			machine.Spec.ReadinessGates = nil
+		}
+		record.AddedGate = false
+	}
+}
+
+// HasReadinessGate reports whether the Machine's availability waits for NodeReadyPlusPlus.
+func HasReadinessGate(machine *clusterv1.Machine) bool {
+	return slices.ContainsFunc(machine.Spec.ReadinessGates, isOurGate)
+}
+
+func isOurGate(gate clusterv1.MachineReadinessGate) bool {
+	return gate.ConditionType == interlockv1.NodeReadyPlusPlusCondition
+}
+
+// Hooks returns the names of the MachineHooks that the Machine asks Interlock to run in a phase, sorted.
+func Hooks(machine metav1.Object, phase interlockv1.HookPhase) []string {
+	var names []string
+	for key, owner := range machine.GetAnnotations() {
+		name, inPhase := strings.CutPrefix(key, phase.Annotation(""))
+		if inPhase && owner == interlockv1.Owner && !slices.Contains(builtInHooks, key) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// HookKeys returns the keys of the Machine's hook annotations that Interlock serves, built-ins included, sorted.
+func HookKeys(machine metav1.Object) []string {
+	annotations := machine.GetAnnotations()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(annotations)), func(key string) bool {
+		return annotations[key] != interlockv1.Owner || !IsHookKey(key)
+	})
+}
+
+// HasHook reports whether the Machine carries that hook annotation for Interlock to serve.
+func HasHook(machine metav1.Object, key string) bool {
+	return machine.GetAnnotations()[key] == interlockv1.Owner
+}
+
+// IsHookKey reports whether an annotation's key is that of a hook, whoever owns it.
+func IsHookKey(key string) bool {
+	prefix, _, _ := strings.Cut(key, "/")
+	return prefix == clusterv1.PreDrainDeleteHookAnnotationPrefix ||
+		prefix == clusterv1.PreTerminateDeleteHookAnnotationPrefix || prefix == interlockv1.PostTerminateHookAnnotationPrefix
+}

@@ -1,0 +1,102 @@
+// Package policy works out which LifecyclePolicies govern a Machine, and what they add up to.
+package policy
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// Policy is a LifecyclePolicy with its selectors parsed.
+type Policy struct {
+	*interlockv1.LifecyclePolicy
+	machines, clusters labels.Selector
+}
+
+// Set is some policies of one namespace, by name.
+type Set []Policy
+
+// NewSet parses the policies' selectors. One that does not parse selects nothing.
+func NewSet(policies []interlockv1.LifecyclePolicy) Set {
+	set := make(Set, len(policies))
+	for i := range policies {
+		p := &policies[i]
+		set[i] = Policy{p, parse(&p.Spec.MachineSelector), labels.Everything()}
+		if p.Spec.ClusterSelector != nil {
+			set[i].clusters = parse(p.Spec.ClusterSelector)
+		}
+	}
+	slices.SortFunc(set, func(a, b Policy) int { return strings.Compare(a.Name, b.Name) })
+	return set
+}
+
+func parse(selector *metav1.LabelSelector) labels.Selector {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return parsed
+}
+
+// Enforces reports whether the policy acts on what it selects.
+func (p Policy) Enforces() bool {
+	return p.Spec.Mode != interlockv1.ModeDryRun && p.DeletionTimestamp.IsZero()
+}
+
+// SelectsCluster reports whether the policy can select Machines of the Cluster.
+func (p Policy) SelectsCluster(cluster *clusterv1.Cluster) bool {
+	return cluster != nil && p.clusters.Matches(labels.Set(cluster.Labels))
+}
+
+// Selects reports whether the selectors match a Machine with these labels, whatever the policy's mode.
+func (p Policy) Selects(cluster *clusterv1.Cluster, machineLabels map[string]string) bool {
+	return p.SelectsCluster(cluster) && p.machines.Matches(labels.Set(machineLabels))
+}
+
+// Governing returns the policies that govern the Machine. One that is deleted, or has stopped selecting, still
+// governs a Machine that is already deleting, so that a rename in Git releases nothing.
+func (s Set) Governing(cluster *clusterv1.Cluster, machine *clusterv1.Machine, record state.Machine) Set {
+	machineLabels := Labels(machine, record)
+	return s.Filter(func(p Policy) bool {
+		return (p.Enforces() && p.Selects(cluster, machineLabels)) ||
+			(!machine.DeletionTimestamp.IsZero() && slices.Contains(record.Policies, p.Name))
+	})
+}
+
+// Filter returns the policies for which keep is true.
+func (s Set) Filter(keep func(Policy) bool) Set {
+	var kept Set
+	for _, p := range s {
+		if keep(p) {
+			kept = append(kept, p)
+		}
+	}
+	return kept
+}
+
+// Names returns the policies' names.
+func (s Set) Names() []string {
+	var names []string
+	for _, p := range s {
+		names = append(names, p.Name)
+	}
+	return names
+}
+
+// Labels returns the labels that policies go by: those of the Machine, and those it lost when it was set aside.
+func Labels(machine *clusterv1.Machine, record state.Machine) map[string]string {
+	if record.SetAside == nil {
+		return machine.Labels
+	}
+	all := map[string]string{}
+	maps.Copy(all, record.SetAside.Labels)
+	maps.Copy(all, machine.Labels)
+	return all
+}

@@ -1,0 +1,244 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// connectTimeout is for a Cluster that never gets as far as a connection attempt, so that it does not sync for ever.
+const connectTimeout = 15 * time.Second
+
+// cluster is one workload cluster: its watches, and who depends on which part of them.
+type cluster struct {
+	key     client.ObjectKey
+	tracker *Tracker
+
+	mu sync.Mutex
+	// config is clustercache's own pointer, which changes with each new connection.
+	config  *rest.Config
+	clients clients
+	// err is nil while the cluster answers.
+	err          error
+	failingSince time.Time
+	watches      map[watchKey]*watch
+	readers      map[reader]*interest
+	// writtenNodes has the Nodes that Interlock wrote and the watch has yet to deliver.
+	writtenNodes map[string]*corev1.Node
+}
+
+type clients struct {
+	typed    kubernetes.Interface
+	metadata metadata.Interface
+}
+
+// interest is what one reader depends on.
+type interest struct {
+	topics sets.Set[topic]
+	urgent bool
+}
+
+// topic is a part of a watch, such as one Node's pods. The empty subject is all of it.
+type topic struct {
+	watch   watchKey
+	subject string
+}
+
+func newCluster(key client.ObjectKey, tracker *Tracker) *cluster {
+	return &cluster{
+		key: key, tracker: tracker, err: ErrSyncing,
+		watches: map[watchKey]*watch{}, readers: map[reader]*interest{}, writtenNodes: map[string]*corev1.Node{},
+	}
+}
+
+// follow takes over clustercache's view of the connection, and wakes every reader if that has changed.
+func (c *cluster) follow(ctx context.Context) {
+	c.mu.Lock()
+	config, _ := c.tracker.connections.GetRESTConfig(ctx, c.key)
+	health := c.tracker.connections.GetHealthCheckingState(ctx, c.key)
+	reconnected := config != c.config
+	if reconnected {
+		c.stopWatches()
+		c.config, c.clients = config, clients{}
+	}
+	var err error
+	switch {
+	case health.ConsecutiveFailures > 0:
+		err = ErrUnreachable
+	case config == nil && !c.failingSince.IsZero() && time.Since(c.failingSince) > connectTimeout:
+		err = ErrUnreachable
+	case config == nil:
+		err = ErrSyncing
+	case c.clients.typed == nil:
+		if c.clients, err = newClients(config); err != nil {
+			err = fmt.Errorf("%w: %w", ErrUnreachable, err)
+		}
+	}
+	var wakeUps []wakeUp
+	if reconnected || fmt.Sprint(err) != fmt.Sprint(c.err) {
+		for r, i := range c.readers {
+			wakeUps = append(wakeUps, wakeUp{r, i.urgent})
+		}
+	}
+	c.err = err
+	if err == nil {
+		c.failingSince = time.Time{}
+	} else if c.failingSince.IsZero() {
+		c.failingSince = time.Now()
+	}
+	c.mu.Unlock()
+	c.tracker.wake(wakeUps, false)
+}
+
+func newClients(shared *rest.Config) (clients, error) {
+	config := rest.CopyConfig(shared)
+	// The timeout would cut every watch short.
+	config.Timeout = 0
+	config.ContentType = runtime.ContentTypeProtobuf
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return clients{}, err
+	}
+	typed, err := kubernetes.NewForConfigAndClient(config, httpClient)
+	if err != nil {
+		return clients{}, err
+	}
+	metadataOnly, err := metadata.NewForConfigAndClient(config, httpClient)
+	if err != nil {
+		return clients{}, err
+	}
+	return clients{typed, metadataOnly}, nil
+}
+
+func (c *cluster) join(r reader) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.readers[r] == nil {
+		c.readers[r] = &interest{topics: sets.New[topic]()}
+	}
+}
+
+// subscribe starts the watch if need be. Readers subscribe before they read, so that no change falls between.
+func (c *cluster) subscribe(r reader, kind watchKind, t topic) (*watch, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err != nil {
+		return nil, c.err
+	}
+	w := c.watches[t.watch]
+	if w == nil {
+		w = c.startWatch(kind, t.watch)
+		c.watches[t.watch] = w
+	}
+	if w.readers[t.subject] == nil {
+		w.readers[t.subject] = sets.New[reader]()
+	}
+	w.readers[t.subject].Insert(r)
+	if c.readers[r] == nil {
+		c.readers[r] = &interest{topics: sets.New[topic]()}
+	}
+	c.readers[r].topics.Insert(t)
+	return w, w.err()
+}
+
+// retain drops r's other topics. With nil topics it drops r.
+func (c *cluster) retain(r reader, topics sets.Set[topic], urgent bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	i := c.readers[r]
+	if i == nil {
+		return
+	}
+	i.urgent = urgent
+	for t := range i.topics {
+		if topics.Has(t) {
+			continue
+		}
+		i.topics.Delete(t)
+		if w := c.watches[t.watch]; w != nil {
+			if w.readers[t.subject].Delete(r).Len() == 0 {
+				delete(w.readers, t.subject)
+			}
+			w.lastUsed = time.Now()
+		}
+	}
+	if topics == nil {
+		delete(c.readers, r)
+	}
+}
+
+// notify wakes the readers of these subjects and of the whole watch. With nil subjects it wakes all its readers.
+func (c *cluster) notify(w *watch, subjects []string, heartbeatOnly bool) {
+	var wakeUps []wakeUp
+	add := func(readers sets.Set[reader]) {
+		for r := range readers {
+			wakeUps = append(wakeUps, wakeUp{r, c.readers[r] != nil && c.readers[r].urgent})
+		}
+	}
+	c.mu.Lock()
+	if subjects == nil {
+		for _, readers := range w.readers {
+			add(readers)
+		}
+	} else {
+		for _, subject := range append(subjects, "") {
+			add(w.readers[subject])
+		}
+	}
+	c.mu.Unlock()
+	c.tracker.wake(wakeUps, heartbeatOnly)
+}
+
+func (c *cluster) stopUnusedWatches(now time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for key, w := range c.watches {
+		if len(w.readers) == 0 && now.Sub(w.lastUsed) >= w.linger {
+			w.stop()
+			delete(c.watches, key)
+		}
+	}
+}
+
+func (c *cluster) disconnect() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stopWatches()
+	c.err = ErrSyncing
+}
+
+func (c *cluster) stopWatches() {
+	for _, w := range c.watches {
+		w.stop()
+	}
+	clear(c.watches)
+	clear(c.writtenNodes)
+}
+
+func (c *cluster) health() (failingSince time.Time, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.failingSince, c.err
+}
+
+func (c *cluster) isUnreachable() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.readers) > 0 && errors.Is(c.err, ErrUnreachable)
+}
+
+func (c *cluster) isUnused() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.readers) == 0 && len(c.watches) == 0
+}

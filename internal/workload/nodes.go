@@ -1,0 +1,131 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/client-go/tools/cache"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Node returns the Node of that name, or nil. Like all Nodes here it lacks status.images.
+func (s *Session) Node(name string) (*corev1.Node, error) { return s.newestNode(name) }
+
+// NodeByProviderID returns the Node with that provider ID, or nil.
+func (s *Session) NodeByProviderID(id string) (*corev1.Node, error) {
+	return s.newestNode(providerSubject(id))
+}
+
+// NodeOf returns the Machine's Node, or nil. It does not wait for Cluster API to set the nodeRef.
+func (s *Session) NodeOf(machine *clusterv1.Machine) (*corev1.Node, error) {
+	if machine.Status.NodeRef.IsDefined() {
+		node, err := s.Node(machine.Status.NodeRef.Name)
+		// A name can pass to another instance, whose Node this Machine must leave alone.
+		if node != nil && node.Spec.ProviderID != "" && machine.Spec.ProviderID != "" && node.Spec.ProviderID != machine.Spec.ProviderID {
+			return nil, nil
+		}
+		return node, err
+	}
+	if machine.Spec.ProviderID != "" {
+		return s.NodeByProviderID(machine.Spec.ProviderID)
+	}
+	return nil, nil
+}
+
+// Nodes returns every Node, in no order.
+func (s *Session) Nodes() ([]*corev1.Node, error) { return s.nodes("") }
+
+func (s *Session) newestNode(subject string) (*corev1.Node, error) {
+	nodes, err := s.nodes(subject)
+	if len(nodes) == 0 {
+		return nil, err
+	}
+	return slices.MaxFunc(nodes, func(a, b *corev1.Node) int {
+		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	}), nil
+}
+
+func (s *Session) nodes(subject string) ([]*corev1.Node, error) {
+	w, err := s.subscribe(nodeKind, nodesKey, subject)
+	if err != nil {
+		return nil, err
+	}
+	// The store is read under the lock, so that a write is always in one of the two places.
+	s.cluster.mu.Lock()
+	defer s.cluster.mu.Unlock()
+	nodes := objects[*corev1.Node](w, subject)
+	for i, node := range nodes {
+		if written := s.cluster.writtenNodes[node.Name]; written != nil && isNewer(written, node) {
+			nodes[i] = written
+		}
+	}
+	return nodes, nil
+}
+
+// PatchNode writes the difference in metadata and spec. It fails with a conflict if the Node has changed since
+// before, because taints are replaced as a whole and another controller's must not be undone.
+func (s *Session) PatchNode(ctx context.Context, before, after *corev1.Node) (*corev1.Node, error) {
+	c, err := s.Client()
+	if err != nil {
+		return nil, err
+	}
+	patched := after.DeepCopy()
+	if err := c.Patch(ctx, patched, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+		return nil, fmt.Errorf("patching Node %s: %w", before.Name, err)
+	}
+	return s.Wrote(patched), nil
+}
+
+// PatchNodeConditions writes the conditions that differ, and leaves the kubelet's and everyone else's alone.
+func (s *Session) PatchNodeConditions(ctx context.Context, before, after *corev1.Node) (*corev1.Node, error) {
+	c, err := s.Client()
+	if err != nil {
+		return nil, err
+	}
+	patched := after.DeepCopy()
+	if err := c.Status().Patch(ctx, patched, client.StrategicMergeFrom(before, client.MergeFromWithOptimisticLock{})); err != nil {
+		return nil, fmt.Errorf("patching the conditions of Node %s: %w", before.Name, err)
+	}
+	return s.Wrote(patched), nil
+}
+
+// Wrote makes a Node that the API server has just returned visible to every session, ahead of the watch.
+func (s *Session) Wrote(node *corev1.Node) *corev1.Node {
+	c := s.joined()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	trimNode(node)
+	if w := c.watches[nodesKey]; w != nil {
+		for _, cached := range objects[*corev1.Node](w, node.Name) {
+			if isNewer(node, cached) {
+				c.writtenNodes[node.Name] = node
+			}
+		}
+	}
+	return node
+}
+
+// delivered drops a written Node once the watch has caught up with it.
+func (c *cluster) delivered(object any, deleted bool) {
+	if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+		object = tombstone.Obj
+	}
+	node, ok := object.(*corev1.Node)
+	if !ok {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if written := c.writtenNodes[node.Name]; written != nil && (deleted || !isNewer(written, node)) {
+		delete(c.writtenNodes, node.Name)
+	}
+}
+
+func isNewer(a, b *corev1.Node) bool {
+	order, err := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
+	return err == nil && order > 0
+}

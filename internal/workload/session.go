@@ -1,0 +1,136 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Session is one reconcile's view of one workload cluster. Whatever it reads wakes the reconciled object when it
+// changes, until a later session no longer reads it. Objects that it returns are shared: copy before changing.
+type Session struct {
+	ctx        context.Context
+	tracker    *Tracker
+	clusterKey client.ObjectKey
+	reader     reader
+
+	// cluster is nil until the first read, so that a reconcile that needs nothing starts nothing.
+	cluster *cluster
+	topics  sets.Set[topic]
+	urgent  bool
+}
+
+// Urgent puts the object ahead of the rest of the queue when it is next woken.
+func (s *Session) Urgent() { s.urgent = true }
+
+// Close ends what earlier sessions of the object read and this one did not.
+func (s *Session) Close() {
+	if s.cluster != nil {
+		s.cluster.retain(s.reader, s.topics, s.urgent)
+		return
+	}
+	s.tracker.mu.RLock()
+	c := s.tracker.clusters[s.clusterKey]
+	s.tracker.mu.RUnlock()
+	if c != nil {
+		c.retain(s.reader, nil, false)
+	}
+}
+
+func (s *Session) joined() *cluster {
+	if s.cluster == nil {
+		s.cluster, s.topics = s.tracker.join(s.clusterKey, s.reader), sets.New[topic]()
+		if _, err := s.cluster.health(); err != nil {
+			// The connection may be there already, which saves waiting for the tracker's next look.
+			s.cluster.follow(s.ctx)
+		}
+	}
+	return s.cluster
+}
+
+func (s *Session) subscribe(kind watchKind, key watchKey, subject string) (*watch, error) {
+	c, t := s.joined(), topic{key, subject}
+	s.topics.Insert(t)
+	return c.subscribe(s.reader, kind, t)
+}
+
+// FailingSince is since when this manager has been unable to reach the cluster, or zero.
+func (s *Session) FailingSince() time.Time {
+	since, _ := s.joined().health()
+	return since
+}
+
+// Client returns a client whose reads are live.
+func (s *Session) Client() (client.Client, error) {
+	if _, err := s.joined().health(); err != nil {
+		return nil, err
+	}
+	c, err := s.tracker.connections.GetUncachedClient(s.ctx, s.clusterKey)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	return c, nil
+}
+
+// Watch wakes the object when the watch is established, and whenever something in its scope changes.
+func (s *Session) Watch(resource schema.GroupVersionResource, namespace, labelSelector, fieldSelector string) {
+	// A cluster that is out of reach wakes its readers when it is back, so the error needs no handling.
+	_, _ = s.subscribe(wakeOnlyKind, watchKey{resource, namespace, labelSelector, fieldSelector, true}, "")
+}
+
+// DaemonSets returns every DaemonSet by namespace and name, without the containers of its template.
+func (s *Session) DaemonSets() ([]*appsv1.DaemonSet, error) {
+	w, err := s.subscribe(daemonSetKind, daemonSetsKey, "")
+	if err != nil {
+		return nil, err
+	}
+	return sorted(objects[*appsv1.DaemonSet](w, "")), nil
+}
+
+// DaemonSetPods returns the pods of ds that are on the Node or meant for it, with little but their status.
+func (s *Session) DaemonSetPods(ds *appsv1.DaemonSet, nodeName string) ([]*corev1.Pod, error) {
+	selector, err := metav1.LabelSelectorAsSelector(ds.Spec.Selector)
+	if err != nil {
+		return nil, fmt.Errorf("selector of DaemonSet %s/%s: %w", ds.Namespace, ds.Name, err)
+	}
+	key := watchKey{resource: podsResource, namespace: ds.Namespace, labelSelector: selector.String()}
+	w, err := s.subscribe(daemonSetPodKind, key, nodeName)
+	if err != nil {
+		return nil, err
+	}
+	return sorted(slices.DeleteFunc(objects[*corev1.Pod](w, nodeName), func(pod *corev1.Pod) bool {
+		return !metav1.IsControlledBy(pod, ds)
+	})), nil
+}
+
+// CSINode returns the Node's CSINode, or nil.
+func (s *Session) CSINode(name string) (*storagev1.CSINode, error) {
+	w, err := s.subscribe(csiNodeKind, csiNodesKey, name)
+	if err != nil {
+		return nil, err
+	}
+	if found := objects[*storagev1.CSINode](w, name); len(found) > 0 {
+		return found[0], nil
+	}
+	return nil, nil
+}
+
+func sorted[T metav1.Object](list []T) []T {
+	slices.SortFunc(list, func(a, b T) int {
+		if order := strings.Compare(a.GetNamespace(), b.GetNamespace()); order != 0 {
+			return order
+		}
+		return strings.Compare(a.GetName(), b.GetName())
+	})
+	return list
+}

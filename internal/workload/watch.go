@@ -1,0 +1,150 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
+	ctrl "sigs.k8s.io/controller-runtime"
+)
+
+// watchKey is the scope of a watch.
+type watchKey struct {
+	resource                                schema.GroupVersionResource
+	namespace, labelSelector, fieldSelector string
+	// wakeOnly keeps a watch that holds only names apart from one of the same scope that is read.
+	wakeOnly bool
+}
+
+func (k watchKey) narrow(options *metav1.ListOptions) {
+	options.LabelSelector, options.FieldSelector = k.labelSelector, k.fieldSelector
+}
+
+// watchKind is how one kind of object is fetched, kept and announced.
+type watchKind struct {
+	object    runtime.Object
+	listWatch func(clients, watchKey) cache.ListerWatcher
+	// trim drops what nothing reads, before the object is kept.
+	trim func(object any) any
+	// subjects are the topics that an object belongs to. The watch is indexed by them.
+	subjects func(object any) []string
+	// compare says how much an update matters. Absent, every update does.
+	compare func(before, after any) change
+	// linger is how long the watch outlives its last reader.
+	linger time.Duration
+}
+
+type change int
+
+const (
+	relevant change = iota
+	heartbeat
+	irrelevant
+)
+
+const subjectIndex = "subject"
+
+// watch is one running informer. The cluster's mutex guards its readers, lastUsed and failure.
+type watch struct {
+	informer cache.SharedIndexInformer
+	stop     context.CancelFunc
+	linger   time.Duration
+
+	readers  map[string]sets.Set[reader]
+	lastUsed time.Time
+	failure  error
+}
+
+func (c *cluster) startWatch(kind watchKind, key watchKey) *watch {
+	log := ctrl.Log.WithName("workload").WithValues("Cluster", c.key, "resource", key.resource.Resource)
+	ctx, stop := context.WithCancel(ctrl.LoggerInto(context.Background(), log))
+	subjects := func(object any) []string {
+		if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+			object = tombstone.Obj
+		}
+		if kind.subjects == nil || object == nil {
+			return nil
+		}
+		return kind.subjects(object)
+	}
+	informer := cache.NewSharedIndexInformer(kind.listWatch(c.clients, key), kind.object, 0, cache.Indexers{
+		subjectIndex: func(object any) ([]string, error) { return subjects(object), nil },
+	})
+	w := &watch{informer: informer, stop: stop, linger: kind.linger, readers: map[string]sets.Set[reader]{}}
+
+	// These three fail only on an informer that has been started.
+	_ = informer.SetTransform(func(object any) (any, error) { return kind.trim(object), nil })
+	_ = informer.SetWatchErrorHandlerWithContext(func(_ context.Context, _ *cache.Reflector, err error) {
+		log.V(2).Info("Watch failed, retrying", "err", err)
+		c.mu.Lock()
+		first := w.failure == nil
+		w.failure = fmt.Errorf("%w: cannot list %s", ErrUnreachable, key.resource.Resource)
+		c.mu.Unlock()
+		if first && !informer.HasSynced() {
+			c.notify(w, nil, false)
+		}
+	})
+	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
+		AddFunc: func(object any, initial bool) {
+			if !initial {
+				c.notify(w, subjects(object), false)
+			}
+		},
+		UpdateFunc: func(before, after any) {
+			c.delivered(after, false)
+			difference := relevant
+			if kind.compare != nil {
+				difference = kind.compare(before, after)
+			}
+			if difference != irrelevant {
+				c.notify(w, append(subjects(before), subjects(after)...), difference == heartbeat)
+			}
+		},
+		DeleteFunc: func(object any) {
+			c.delivered(object, true)
+			c.notify(w, subjects(object), false)
+		},
+	})
+
+	go informer.RunWithContext(ctx)
+	go func() {
+		select {
+		case <-informer.HasSyncedChecker().Done():
+			c.notify(w, nil, false)
+		case <-ctx.Done():
+		}
+	}()
+	return w
+}
+
+func (w *watch) err() error {
+	switch {
+	case w.informer.HasSynced():
+		return nil
+	case w.failure != nil:
+		return w.failure
+	default:
+		return ErrSyncing
+	}
+}
+
+// objects returns a subject's objects, or all for the empty subject. They are shared, and must not be changed.
+func objects[T any](w *watch, subject string) []T {
+	var found []any
+	if subject == "" {
+		found = w.informer.GetStore().List()
+	} else {
+		// The index exists, which is all that ByIndex can fail on.
+		found, _ = w.informer.GetIndexer().ByIndex(subjectIndex, subject)
+	}
+	typed := make([]T, len(found))
+	for i, object := range found {
+		typed[i] = object.(T)
+	}
+	return typed
+}
