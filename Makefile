@@ -1,0 +1,70 @@
+SHELL := /usr/bin/env bash
+.DEFAULT_GOAL := help
+
+# Where the Kubernetes binaries come from: conda or go. Unset, it is conda if micromamba is on PATH.
+export K8S_SOURCE ?=
+# Links to the cached tools. The sandbox looks for its binaries here.
+export INTERLOCK_TOOLS ?= $(CURDIR)/bin/tools$(if $(K8S_SOURCE),-$(K8S_SOURCE))
+
+# A pattern that picks tests by name.
+RUN ?= .
+# The e2e tests mostly wait, so many more run at once than there are cores.
+E2E_PARALLEL ?= 12
+E2E_TIMEOUT ?= 20m
+
+INSTALL_TOOLS := hack/tools.sh "$(INTERLOCK_TOOLS)"
+UNIT_PACKAGES = $(shell go list ./... | grep -vE '/test/(e2e|sandbox|demo|bench|chaos)(/|$$)')
+
+.PHONY: help
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+.PHONY: demo
+demo: build tools ## Watch Interlock stop a bad rollout, on real Cluster API
+	@go build -o bin/demo ./test/demo
+	@exec bin/demo
+
+.PHONY: sandbox
+sandbox: build tools ## Run the demo's clusters until Ctrl-C, with kubeconfigs in .sandbox/
+	@go build -o bin/demo ./test/demo
+	@exec bin/demo -sandbox .sandbox
+
+.PHONY: build
+build: ## Build the manager and the commands into bin/
+	go build -o bin/manager .
+	$(if $(wildcard cmd/*),go build -o bin/ ./cmd/...)
+
+.PHONY: test
+test: ## Run the unit tests, then the e2e tests
+	@$(MAKE) --no-print-directory test-unit
+	@$(MAKE) --no-print-directory test-e2e
+
+.PHONY: test-unit
+test-unit: ## Run the unit tests with the race detector (RUN=pattern picks some)
+	go test -race -run '$(RUN)' $(UNIT_PACKAGES)
+
+.PHONY: test-e2e
+test-e2e: build tools ## Run the e2e tests on the sandbox (RUN=pattern picks some)
+	go test -count=1 -p 1 -parallel $(E2E_PARALLEL) -timeout $(E2E_TIMEOUT) -run '$(RUN)' $(TEST_FLAGS) ./test/sandbox/... ./test/e2e/...
+
+.PHONY: lint
+lint: ## Run go vet and golangci-lint
+	@$(INSTALL_TOOLS) golangci-lint
+	go vet ./...
+	"$(INTERLOCK_TOOLS)/golangci-lint" run
+
+.PHONY: generate
+generate: ## Regenerate deep-copy code, CRDs, RBAC and webhook manifests
+	@$(INSTALL_TOOLS) controller-gen
+	hack/generate.sh "$(INTERLOCK_TOOLS)/controller-gen"
+
+.PHONY: verify-generated
+verify-generated: ## Fail if `make generate` would change anything
+	@$(INSTALL_TOOLS) controller-gen
+	hack/generate.sh "$(INTERLOCK_TOOLS)/controller-gen" --verify
+
+.PHONY: tools
+tools: ## Install what the sandbox runs, cached outside the checkout
+	@$(INSTALL_TOOLS) kubernetes cluster-api clusterctl kwok
+
+-include hack/make/*.mk

@@ -1,0 +1,104 @@
+#!/usr/bin/env bash
+# Installs development tools into a cache outside the checkout, keyed by version, and links them into one folder.
+#
+#   hack/tools.sh DIR TOOL...    TOOL: kubernetes, cluster-api, clusterctl, kwok, controller-gen, golangci-lint
+#
+# K8S_SOURCE=conda|go picks where the Kubernetes binaries come from; the default is conda if micromamba is on PATH.
+set -euo pipefail
+
+CONDA_KUBERNETES_VERSION=1.34.3
+CONDA_ETCD_VERSION=3.4.16
+GOLANGCI_LINT_VERSION=2.12.2
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+cache=${INTERLOCK_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/interlock}/$(go env GOHOSTOS)-$(go env GOHOSTARCH)
+mkdir -p "$1" "$cache"
+links=$(cd "$1" && pwd)
+shift
+
+has_conda() { command -v micromamba >/dev/null; }
+
+# link NAME TARGET leaves a correct link alone, since a running sandbox may be using it.
+link() { [[ $(readlink "$links/$1" || true) == "$2" ]] || ln -sfn "$2" "$links/$1"; }
+
+# module_version TOOLS_MODULE MODULE
+module_version() { go -C "$root/$1" list -m -f '{{.Version}}' "$2"; }
+
+# from_go NAME TOOLS_MODULE VERSION PACKAGE [BUILD_FLAG...]
+from_go() {
+	local name=$1 module=$2 binary=$cache/$1-$3 package=$4
+	shift 4
+	if [[ ! -x $binary ]]; then
+		echo "Building $name (once)" >&2
+		go -C "$root/$module" build -o "$binary.$$" "$@" "$package"
+		mv "$binary.$$" "$binary"
+	fi
+	link "$name" "$binary"
+}
+
+# from_module NAME MODULE PACKAGE_SUFFIX builds a tool that hack/tools/go.mod pins.
+from_module() { from_go "$1" hack/tools "$(module_version hack/tools "$2")" "$2/$3" -ldflags '-s -w'; }
+
+# from_conda KEY "BINARY..." SPEC...
+from_conda() {
+	local prefix=$cache/conda-$1 binaries=$2 name
+	shift 2
+	if [[ ! -e $prefix/.complete ]]; then
+		echo "Installing $* from conda-forge (once)" >&2
+		rm -rf "$prefix"
+		micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2 || return
+		touch "$prefix/.complete"
+	fi
+	for name in $binaries; do link "$name" "$prefix/bin/$name"; done
+}
+
+kubernetes_from_conda() {
+	from_conda "kubernetes-$CONDA_KUBERNETES_VERSION-etcd-$CONDA_ETCD_VERSION" \
+		"etcd kube-apiserver kube-controller-manager kube-scheduler kubectl" \
+		"etcd=$CONDA_ETCD_VERSION" "kubernetes-server=$CONDA_KUBERNETES_VERSION" "kubernetes-client=$CONDA_KUBERNETES_VERSION"
+}
+
+kubernetes_from_go() {
+	local module=hack/tools/kubernetes stamp=k8s.io/component-base/version version major minor name
+	version=$(module_version $module k8s.io/kubernetes)
+	IFS=. read -r major minor _ <<<"${version#v}"
+	# Cluster API refuses an API server whose version is not stamped.
+	for name in kube-apiserver kube-controller-manager kube-scheduler kubectl; do
+		from_go $name $module "$version" k8s.io/kubernetes/cmd/$name \
+			-ldflags "-s -w -X $stamp.gitVersion=$version -X $stamp.gitMajor=$major -X $stamp.gitMinor=$minor"
+	done
+	from_go etcd $module "$(module_version $module go.etcd.io/etcd/server/v3)" go.etcd.io/etcd/server/v3 -ldflags '-s -w'
+}
+
+for tool in "$@"; do
+	case $tool in
+	kubernetes)
+		case ${K8S_SOURCE:-} in
+		conda) kubernetes_from_conda ;;
+		go) kubernetes_from_go ;;
+		# conda-forge does not have these packages for every platform.
+		"") { has_conda && kubernetes_from_conda; } || kubernetes_from_go ;;
+		*) echo "K8S_SOURCE must be conda or go, not '$K8S_SOURCE'" >&2 && exit 2 ;;
+		esac
+		;;
+	cluster-api)
+		from_module capi-manager sigs.k8s.io/cluster-api core
+		from_module kubeadm-control-plane-manager sigs.k8s.io/cluster-api controlplane/kubeadm
+		from_module kubeadm-bootstrap-manager sigs.k8s.io/cluster-api bootstrap/kubeadm
+		# The module also holds the CRDs and webhook manifests.
+		go -C "$root/hack/tools" mod download sigs.k8s.io/cluster-api
+		link cluster-api "$(go -C "$root/hack/tools" list -m -f '{{.Dir}}' sigs.k8s.io/cluster-api)"
+		;;
+	clusterctl) from_module clusterctl sigs.k8s.io/cluster-api cmd/clusterctl ;;
+	kwok) from_module kwok sigs.k8s.io/kwok cmd/kwok ;;
+	controller-gen) from_module controller-gen sigs.k8s.io/controller-tools cmd/controller-gen ;;
+	golangci-lint)
+		if ! { has_conda && from_conda "golangci-lint-$GOLANGCI_LINT_VERSION" golangci-lint "golangci-lint=$GOLANGCI_LINT_VERSION"; }; then
+			dir=$cache/golangci-lint-$GOLANGCI_LINT_VERSION
+			[[ -x $dir/golangci-lint ]] || GOBIN=$dir go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$GOLANGCI_LINT_VERSION"
+			link golangci-lint "$dir/golangci-lint"
+		fi
+		;;
+	*) echo "unknown tool '$tool'" >&2 && exit 2 ;;
+	esac
+done

@@ -1,0 +1,58 @@
+package sim
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Labels on every simulated Node.
+const (
+	// ClusterLabel names the Node's Cluster, since Clusters may share an API server.
+	ClusterLabel = "sandbox.interlock.test/cluster"
+	// ImageLabel names the image that the instance booted from.
+	ImageLabel = "sandbox.interlock.test/image"
+	// KubeletLabel is KubeletRunning for as long as kwok is to play the Node's kubelet.
+	KubeletLabel   = "sandbox.interlock.test/kubelet"
+	KubeletRunning = "running"
+)
+
+// KubeletVersion is what a Node reports when its Machine names no version.
+const KubeletVersion = "v1.34.3"
+
+// node is the Node as the kubelet registers it. It has no conditions yet: kwok reports those.
+func (i *instance) node() *corev1.Node {
+	labels := map[string]string{
+		corev1.LabelHostname:   i.name,
+		corev1.LabelOSStable:   "linux",
+		corev1.LabelArchStable: "amd64",
+		ClusterLabel:           i.cluster.Name,
+		ImageLabel:             i.spec.Image,
+		KubeletLabel:           KubeletRunning,
+	}
+	maps.Copy(labels, i.spec.NodeLabels)
+	resources := corev1.ResourceList{
+		corev1.ResourceCPU:    resource.MustParse("32"),
+		corev1.ResourceMemory: resource.MustParse("128Gi"),
+		corev1.ResourcePods:   resource.MustParse("250"),
+	}
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: i.name, Labels: labels},
+		Spec:       corev1.NodeSpec{ProviderID: i.providerID(), Taints: slices.Clone(i.spec.Taints)},
+		Status: corev1.NodeStatus{
+			Capacity:    resources,
+			Allocatable: resources.DeepCopy(),
+			Addresses:   []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: i.address}},
+			NodeInfo: corev1.NodeSystemInfo{
+				KubeletVersion:  cmp.Or(i.version, KubeletVersion),
+				OSImage:         i.spec.Image,
+				OperatingSystem: "linux",
+				Architecture:    "amd64",
+			},
+		},
+	}
+}

@@ -1,0 +1,111 @@
+package sandbox
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/capi-interlock/interlock/test/sandbox/sim"
+)
+
+//go:embed kwok.yaml
+var kwokStages []byte
+
+// WorkloadOptions says what a workload cluster runs.
+type WorkloadOptions struct {
+	// APIServerOnly leaves out the controllers, the scheduler and the kubelets, for callers that write every object.
+	APIServerOnly bool
+	// Heartbeats has every kubelet renew its Lease each 10 seconds. No Node's health depends on it, so that a busy
+	// machine never makes one look dead: StopKubelet does that.
+	Heartbeats bool
+	// APIServerArgs are further flags for kube-apiserver.
+	APIServerArgs []string
+}
+
+// Workload is a workload cluster: an API server with Kubernetes' controllers and scheduler, and simulated kubelets.
+type Workload struct {
+	*APIServer
+
+	processes  []*Process
+	stopAgents func()
+}
+
+// StartWorkload starts one more workload cluster, for a Cluster that cannot share one.
+func (s *Sandbox) StartWorkload(ctx context.Context, options WorkloadOptions) (*Workload, error) {
+	api, err := s.startAPIServer(ctx, s.uniqueName("workload"), options.APIServerArgs...)
+	if err != nil {
+		return nil, err
+	}
+	w := &Workload{APIServer: api, processes: []*Process{api.Process}, stopAgents: func() {}}
+	if options.APIServerOnly {
+		return w, nil
+	}
+
+	controllers, err := s.startControllerManager(ctx, api,
+		"--controllers=deployment,replicaset,daemonset,statefulset,job,ttl-after-finished,disruption,"+
+			"garbagecollector,namespace,podgc,nodelifecycle,taint-eviction-controller",
+		"--node-monitor-period=1s",
+		"--node-monitor-grace-period=8760h",
+		"--node-startup-grace-period=8760h",
+		// Taint dead Nodes at once, however many of the Clusters that share this API server have some.
+		"--node-eviction-rate=100",
+		"--secondary-node-eviction-rate=100",
+		"--large-cluster-size-threshold=0",
+	)
+	if err != nil {
+		return nil, err
+	}
+	scheduler, err := s.startScheduler(ctx, api)
+	if err != nil {
+		return nil, err
+	}
+	kubelets, err := s.startKubelets(ctx, api, options.Heartbeats)
+	if err != nil {
+		return nil, err
+	}
+	w.processes = append(w.processes, controllers, scheduler, kubelets)
+	w.stopAgents, err = s.startAgentSimulation(ctx, api)
+	return w, err
+}
+
+// Stop ends the workload cluster for good. For an outage, kill its Process and start that again.
+func (w *Workload) Stop() {
+	w.stopAgents()
+	for _, p := range w.processes {
+		p.retire()
+	}
+}
+
+func (s *Sandbox) startScheduler(ctx context.Context, api *APIServer) (*Process, error) {
+	config := filepath.Join(s.Dir, api.name+"-scheduler.yaml")
+	if err := os.WriteFile(config, fmt.Appendf(nil, `apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+clientConnection: {kubeconfig: %q, qps: 1000, burst: 2000}
+leaderElection: {leaderElect: false}
+podMaxBackoffSeconds: 1
+`, api.Kubeconfig), 0o600); err != nil {
+		return nil, err
+	}
+	p := s.newTool(api.name+"-scheduler", "kube-scheduler", "--config="+config, "--secure-port=0")
+	return p, p.Start(ctx)
+}
+
+func (s *Sandbox) startKubelets(ctx context.Context, api *APIServer, heartbeats bool) (*Process, error) {
+	stages := filepath.Join(s.Dir, api.name+"-kwok.yaml")
+	if err := os.WriteFile(stages, kwokStages, 0o600); err != nil {
+		return nil, err
+	}
+	leaseSeconds := "0"
+	if heartbeats {
+		leaseSeconds = "40"
+	}
+	p := s.newTool(api.name+"-kwok", "kwok",
+		"--kubeconfig="+api.Kubeconfig,
+		"--config="+stages,
+		"--manage-nodes-with-label-selector="+sim.KubeletLabel+"="+sim.KubeletRunning,
+		"--node-lease-duration-seconds="+leaseSeconds,
+	)
+	return p, p.Start(ctx)
+}
