@@ -12,6 +12,10 @@ import (
 	"github.com/capi-interlock/interlock/internal/version"
 )
 
+// The diagnostics endpoint asks the API server who each caller is, and whether it may read.
+// +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
+// +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
+
 var (
 	gateDuration = prometheus.NewHistogram(prometheus.HistogramOpts{
 		Name:    "interlock_gates_duration_seconds",

@@ -1,0 +1,19 @@
+VERSION ?= v0.1.0
+IMAGE ?= ghcr.io/capi-interlock/interlock
+IMAGE_PLATFORMS ?= linux/amd64,linux/arm64
+# Each is a cold build. "host" is this machine with the everyday flags, which reuses the build cache.
+PLUGIN_PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+# A clusterctl local repository.
+RELEASE_DIR ?= out
+
+.PHONY: release
+release: ## Write the provider and plugin binaries to out/addon-interlock/VERSION
+	hack/release/release.sh "$(RELEASE_DIR)" "$(VERSION)" "$(IMAGE)" $(PLUGIN_PLATFORMS)
+
+.PHONY: image
+image: ## Build and push the multi-arch image IMAGE:VERSION
+	docker buildx build --platform "$(IMAGE_PLATFORMS)" --build-arg VERSION="$(VERSION)" --tag "$(IMAGE):$(VERSION)" --push .
+
+.PHONY: test-alerts
+test-alerts: ## Test the alert rules and parse the dashboard's queries, with promtool
+	hack/release/test-alerts.sh
