@@ -1,0 +1,132 @@
+package fleet
+
+import (
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/replacement"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// Fleet is one Cluster's Machines, each with its owner and policies.
+type Fleet struct {
+	Objects
+	// Members are the Machines, by name.
+	Members []*Member
+	// Pools are the owners that exist and are not being deleted.
+	Pools map[state.Owner]*Pool
+}
+
+// Member is one Machine of a Fleet.
+type Member struct {
+	*clusterv1.Machine
+	Record   state.Machine
+	Damaged  bool
+	Policies policy.Set
+	// Owner is the MachineDeployment rather than its MachineSet, and outlasts being set aside.
+	Owner state.Owner
+	// Set is its MachineSet, if it has one now.
+	Set *clusterv1.MachineSet
+	// Outdated is set when the owner wants another template, or did when the Machine was deleted.
+	Outdated bool
+}
+
+// New puts the objects together.
+func New(objects Objects) *Fleet {
+	f := &Fleet{Objects: objects, Pools: map[state.Owner]*Pool{}}
+	sets := map[string]*clusterv1.MachineSet{}
+	for i := range objects.Sets {
+		sets[objects.Sets[i].Name] = &objects.Sets[i]
+	}
+	for i := range objects.Machines {
+		machine := &objects.Machines[i]
+		record, err := state.Read[state.Machine](machine)
+		m := &Member{Machine: machine, Record: record, Damaged: err != nil}
+		m.Policies = objects.Policies.Governing(objects.Cluster, machine, record)
+		m.Owner = controllerOf(machine)
+		if set := sets[m.Owner.Name]; set != nil && m.Owner.Kind == machineSetKind {
+			m.Set = set
+			if deployment := controllerOf(set); deployment.Kind == machineDeploymentKind {
+				m.Owner = deployment
+			}
+		}
+		if record.SetAside != nil {
+			m.Owner = record.SetAside.Owner
+		}
+		f.Members = append(f.Members, m)
+	}
+	slices.SortFunc(f.Members, func(a, b *Member) int { return strings.Compare(a.Name, b.Name) })
+	f.addPools()
+	for _, m := range f.Members {
+		m.Outdated = f.isOutdated(m)
+	}
+	return f
+}
+
+// Member returns the Machine of that name, or nil.
+func (f *Fleet) Member(name string) *Member {
+	at, found := slices.BinarySearchFunc(f.Members, name, func(m *Member, name string) int { return strings.Compare(m.Name, name) })
+	if !found {
+		return nil
+	}
+	return f.Members[at]
+}
+
+func (f *Fleet) isOutdated(m *Member) bool {
+	pool := f.Pools[m.Owner]
+	switch {
+	case m.Record.SetAside != nil:
+		return m.Record.SetAside.Outdated
+	case m.Record.Deletion != nil && !m.DeletionTimestamp.IsZero():
+		return m.Record.Deletion.Outdated
+	case pool == nil:
+		return false
+	case m.Owner.Kind == machineDeploymentKind:
+		// The Machine's UpToDate lags, and is also False when only the kubelet's version string differs.
+		return m.Set != nil && m.Set.Name != pool.Revision
+	default:
+		return NeedsRollout(m.Machine)
+	}
+}
+
+// Cause works out why a deleting Machine was deleted.
+func (f *Fleet) Cause(m *Member) interlockv1.DeletionCause {
+	pool := f.Pools[m.Owner]
+	switch {
+	case m.Record.Deletion != nil:
+		return m.Record.Deletion.Cause
+	case m.Record.SetAside != nil:
+		return m.Record.SetAside.Cause
+	case IsUnhealthy(m.Machine):
+		return interlockv1.CauseRemediation
+	case m.Owner == (state.Owner{}):
+		return interlockv1.CauseManual
+	case pool == nil:
+		return interlockv1.CauseScaleDown
+	}
+	surplus := len(pool.Members) > pool.Desired
+	if m.Set != nil {
+		surplus = pool.sizes[m.Set.Name] > int(ptr.Deref(m.Set.Spec.Replicas, 0))
+	}
+	switch {
+	case m.Outdated && (pool.Kind != replacement.OnDelete || len(pool.Members) <= pool.Desired):
+		return interlockv1.CauseRollout
+	case surplus:
+		return interlockv1.CauseScaleDown
+	default:
+		return interlockv1.CauseManual
+	}
+}
+
+func controllerOf(object metav1.Object) state.Owner {
+	if ref := metav1.GetControllerOfNoCopy(object); ref != nil && ref.Kind != clusterv1.ClusterKind {
+		return state.Owner{Kind: ref.Kind, Name: ref.Name}
+	}
+	return state.Owner{}
+}

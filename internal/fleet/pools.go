@@ -1,0 +1,120 @@
+package fleet
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/core/reconcilers/machinedeployment/mdutil"
+
+	"github.com/capi-interlock/interlock/internal/replacement"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+const (
+	machineSetKind        = "MachineSet"
+	machineDeploymentKind = "MachineDeployment"
+	machinePoolKind       = "MachinePool"
+)
+
+// Pool is an owner of Machines.
+type Pool struct {
+	replacement.Pool
+	Owner state.Owner
+	// Members are the Machines that the owner sees, deleting ones included.
+	Members []*Member
+	// Revision is the name of a MachineDeployment's current MachineSet. It is empty until that exists.
+	Revision string
+	// Selector picks the owner's Machines, and TemplateLabels are those of the ones it creates.
+	Selector       metav1.LabelSelector
+	TemplateLabels map[string]string
+
+	// sizes counts the members by MachineSet.
+	sizes map[string]int
+}
+
+func (f *Fleet) addPools() {
+	members := map[state.Owner][]*Member{}
+	for _, m := range f.Members {
+		if m.Record.SetAside == nil {
+			members[m.Owner] = append(members[m.Owner], m)
+		}
+	}
+	add := func(kind string, object metav1.Object, replicas *int32, template clusterv1.MachineTemplateSpec) *Pool {
+		owner := state.Owner{Kind: kind, Name: object.GetName()}
+		pool := &Pool{Owner: owner, Members: members[owner], TemplateLabels: template.Labels, sizes: map[string]int{}}
+		pool.Desired = int(ptr.Deref(replicas, 0))
+		pool.Due = len(pool.Members) < pool.Desired
+		for _, m := range pool.Members {
+			if m.Set != nil {
+				pool.sizes[m.Set.Name]++
+			}
+		}
+		if object.GetDeletionTimestamp().IsZero() {
+			f.Pools[owner] = pool
+		}
+		return pool
+	}
+
+	setsOf := map[state.Owner][]*clusterv1.MachineSet{}
+	for i := range f.Sets {
+		set := &f.Sets[i]
+		if owner := controllerOf(set); owner.Kind == machineDeploymentKind {
+			setsOf[owner] = append(setsOf[owner], set)
+			continue
+		}
+		pool := add(machineSetKind, set, set.Spec.Replicas, set.Spec.Template)
+		pool.Kind, pool.Selector = replacement.OnDelete, set.Spec.Selector
+	}
+	for i := range f.Deployments {
+		deployment := &f.Deployments[i]
+		pool := add(machineDeploymentKind, deployment, deployment.Spec.Replicas, deployment.Spec.Template)
+		pool.follow(deployment, setsOf[pool.Owner])
+	}
+	for i := range f.MachinePools {
+		machinePool := &f.MachinePools[i]
+		add(machinePoolKind, machinePool, machinePool.Spec.Replicas, machinePool.Spec.Template)
+	}
+	f.addControlPlane(members)
+}
+
+// follow works out a MachineDeployment's next move with Cluster API's own arithmetic.
+func (p *Pool) follow(deployment *clusterv1.MachineDeployment, sets []*clusterv1.MachineSet) {
+	p.Kind, p.Selector = replacement.OnDelete, deployment.Spec.Selector
+	current, _, _, _ := mdutil.FindNewAndOldMachineSets(deployment, sets, metav1.Now())
+	wanted := 0
+	if current != nil {
+		p.Revision, wanted = current.Name, int(ptr.Deref(current.Spec.Replicas, 0))
+	}
+	if !mdutil.IsRollingUpdate(deployment) || deployment.Spec.Replicas == nil {
+		return
+	}
+	p.Kind, p.MaxUnavailable = replacement.Rolling, int(mdutil.MaxUnavailable(*deployment))
+
+	room := p.Desired + int(mdutil.MaxSurge(*deployment))
+	for _, set := range sets {
+		room -= max(int(ptr.Deref(set.Spec.Replicas, 0)), p.sizes[set.Name])
+	}
+	if room > 0 && !ptr.Deref(deployment.Spec.Paused, false) {
+		wanted += room
+	}
+	p.Due = p.Due || min(wanted, p.Desired) > p.sizes[p.Revision]
+}
+
+// addControlPlane goes by the Cluster's status, which holds for every control plane provider.
+func (f *Fleet) addControlPlane(members map[state.Owner][]*Member) {
+	ref, status := f.Cluster.Spec.ControlPlaneRef, f.Cluster.Status.ControlPlane
+	owner := state.Owner{Kind: ref.Kind, Name: ref.Name}
+	if !ref.IsDefined() || len(members[owner]) == 0 {
+		return
+	}
+	pool := &Pool{Owner: owner, Members: members[owner]}
+	pool.Kind, pool.Desired = replacement.ControlPlane, len(pool.Members)
+	if status != nil && status.DesiredReplicas != nil {
+		pool.Desired = int(*status.DesiredReplicas)
+	}
+	pool.Due = len(pool.Members) < pool.Desired
+	for _, m := range pool.Members {
+		pool.Due = pool.Due && m.DeletionTimestamp.IsZero()
+	}
+	f.Pools[owner] = pool
+}

@@ -1,0 +1,46 @@
+package readiness
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/text"
+)
+
+// enforce sets the degraded taint from the results of the gates that keep being checked, with damping both ways.
+// It returns why the Node is degraded, or "".
+func (j *judge) enforce(results results) string {
+	tainted := HasTaint(j.Node, interlockv1.DegradedTaint)
+	if len(results.failures) == 0 {
+		return j.recover(tainted)
+	}
+
+	j.record.PassingSince = metav1.MicroTime{}
+	if !tainted {
+		tolerated := j.Rules.Damping
+		if results.rolling {
+			// A replaced pod gets as long to start as the first one did.
+			tolerated = max(tolerated, j.Rules.Timeout)
+		}
+		if _, waiting := j.mustLast(&j.record.FailingSince, tolerated); waiting {
+			return ""
+		}
+		if j.DegradedCapReached {
+			return describe(results.failures) + " (not tainted, because maxDegraded is reached)"
+		}
+	}
+	SetTaint(j.Verdict.Node, interlockv1.DegradedTaint, true)
+	return describe(results.failures)
+}
+
+func (j *judge) recover(tainted bool) string {
+	j.record.FailingSince = metav1.MicroTime{}
+	if tainted && j.Rules.Continuous {
+		if until, waiting := j.mustLast(&j.record.PassingSince, max(j.Rules.Damping, j.Rules.StableFor)); waiting {
+			return "the gates pass again, and must keep passing until " + text.Time(until)
+		}
+	}
+	j.record.PassingSince = metav1.MicroTime{}
+	SetTaint(j.Verdict.Node, interlockv1.DegradedTaint, false)
+	return ""
+}

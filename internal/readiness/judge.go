@@ -1,0 +1,249 @@
+package readiness
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/gate"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/text"
+)
+
+// Facts is what a Node is judged on.
+type Facts struct {
+	Node  *corev1.Node
+	Scope state.Scope
+	Rules policy.Readiness
+	// Check runs one gate. It is called only for gates that matter now, so a settled Node costs nothing.
+	Check func(interlockv1.Gate) (gate.Result, error)
+	Now   time.Time
+	// WaitingSince starts the clock of the timeout.
+	WaitingSince time.Time
+
+	// Adopt is set when the Node was there before its policy. Waive is a person's word that Ready is enough.
+	Adopt, Waive bool
+	// Updating is set during an in-place update.
+	Updating bool
+	// MayTaint is false on day 0, when the operators that install the agents need somewhere to run.
+	MayTaint bool
+	// DegradedCapReached keeps the degraded taint off a Node that does not have it yet.
+	DegradedCapReached bool
+}
+
+// Verdict is the Node as it should be, and the NodeReadyPlusPlus condition.
+type Verdict struct {
+	Node            *corev1.Node
+	Passed          bool
+	Reason, Message string
+	// Opened is set when this verdict is the one that lets the Node into service.
+	Opened    bool
+	RecheckAt time.Time
+}
+
+type judge struct {
+	Facts
+	Verdict Verdict
+	record  state.Node
+}
+
+// Judge gives the verdict. When a gate cannot be checked it returns the error, and of the verdict only the Node,
+// which may need its start-up taint all the same.
+func Judge(facts Facts) (Verdict, error) {
+	j := judge{Facts: facts, record: RecordOf(facts.Node, facts.Scope)}
+	j.Verdict.Node = facts.Node.DeepCopy()
+	var err error
+	if j.record.PassedAt.IsZero() {
+		err = j.bootstrap()
+	}
+	if !j.record.PassedAt.IsZero() {
+		err = j.inService()
+	}
+	// A Node that was born tainted and has nothing to remember is not written to.
+	if state.Has(facts.Node) || !j.record.PassedAt.IsZero() || !j.record.PassingSince.IsZero() ||
+		len(j.Verdict.Node.Spec.Taints) != len(facts.Node.Spec.Taints) {
+		state.Write(j.Verdict.Node, j.record)
+	}
+	return j.Verdict, err
+}
+
+func (j *judge) bootstrap() error {
+	ready, tainted := IsReady(j.Node), HasTaint(j.Node, interlockv1.NotReadyTaint)
+	if ready && !j.Updating && (j.Waive || (j.Adopt && !tainted)) {
+		j.open(nil)
+		j.record.Adopted = true
+		return nil
+	}
+	SetTaint(j.Verdict.Node, interlockv1.NotReadyTaint, tainted || j.MayTaint)
+	if j.Updating {
+		j.fail(interlockv1.UpdatingReason, "the gates run again after the in-place update")
+		return nil
+	}
+	results, err := j.check(j.Rules.Gates)
+	if err != nil {
+		return err
+	}
+	if !ready || len(results.failures) > 0 {
+		j.record.PassingSince = metav1.MicroTime{}
+		j.keepWaiting(ready, results)
+		return nil
+	}
+	if until, waiting := j.mustLast(&j.record.PassingSince, j.Rules.StableFor); waiting {
+		j.fail(interlockv1.StabilizingReason, "the gates pass, and must keep passing until "+text.Time(until))
+		return nil
+	}
+	j.open(results.passed)
+	return nil
+}
+
+func (j *judge) keepWaiting(ready bool, results results) {
+	reason, problems := interlockv1.GatesPendingReason, results.failures
+	if !ready {
+		reason, problems = interlockv1.NodeNotReadyReason, append([]string{j.notReady()}, problems...)
+	}
+	message := describe(problems)
+	if deadline := j.WaitingSince.Add(j.Rules.Timeout); j.Now.Before(deadline) {
+		j.recheckAt(deadline)
+	} else {
+		reason, message = interlockv1.GatesTimedOutReason, fmt.Sprintf("%s (timed out after %s)", message, j.Rules.Timeout)
+	}
+	j.fail(reason, message)
+}
+
+func (j *judge) open(passed []string) {
+	j.record = state.Node{Scope: j.Scope, PassedAt: metav1.NewTime(j.Now), Gates: passed}
+	Release(j.Verdict.Node)
+	j.Verdict.Opened = true
+}
+
+// inService judges a Node that has passed. A gate that it has never been seen to pass came later than the Node
+// did, and is reported but not held against it.
+func (j *judge) inService() error {
+	var established, newcomers []interlockv1.Gate
+	for _, g := range j.Rules.Gates {
+		switch {
+		case g.Hook != "":
+		case !slices.Contains(j.record.Gates, gate.ID(g)):
+			newcomers = append(newcomers, g)
+		case j.Rules.Continuous:
+			established = append(established, g)
+		}
+	}
+	untried, err := j.check(newcomers)
+	if err != nil {
+		return err
+	}
+	enforced, err := j.check(established)
+	if err != nil {
+		return err
+	}
+	if j.Rules.Continuous && len(untried.passed) > 0 {
+		j.establish(untried.passed)
+	}
+
+	degraded := j.enforce(enforced)
+	switch {
+	case degraded != "":
+		j.fail(interlockv1.DegradedReason, degraded)
+	case !IsReady(j.Node):
+		j.fail(interlockv1.NodeNotReadyReason, j.notReady())
+	case len(untried.failures) > 0:
+		j.pass(interlockv1.AdoptedReason, "counts as passed because it was already serving, but fails "+describe(untried.failures))
+	case j.record.Adopted:
+		j.pass(interlockv1.AdoptedReason, "")
+	default:
+		j.pass(interlockv1.GatesPassedReason, "")
+	}
+	return nil
+}
+
+// establish adds gates to the record, and drops those that no policy has any more so that it stays bounded.
+func (j *judge) establish(ids []string) {
+	for _, g := range j.Rules.Gates {
+		if id := gate.ID(g); slices.Contains(j.record.Gates, id) {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	j.record.Gates = slices.Compact(ids)
+}
+
+type results struct {
+	passed   []string
+	failures []string
+	// rolling is set when every failure is a DaemonSet replacing its pod.
+	rolling bool
+}
+
+func (j *judge) check(gates []interlockv1.Gate) (results, error) {
+	all := results{rolling: true}
+	for _, g := range gates {
+		result, err := j.Check(g)
+		if err != nil {
+			return results{}, err
+		}
+		j.recheckAt(result.RecheckAt)
+		if result.Passed {
+			all.passed = append(all.passed, gate.ID(g))
+			continue
+		}
+		all.failures = append(all.failures, Failure(g, result))
+		all.rolling = all.rolling && result.Rolling
+	}
+	// Two policies may have the same gate.
+	all.failures = slices.Compact(all.failures)
+	return all, nil
+}
+
+// Failure words a gate's failure.
+func Failure(g interlockv1.Gate, result gate.Result) string {
+	return fmt.Sprintf("gate %q: %s", g.Name, text.Truncate(result.Message, 600))
+}
+
+func describe(problems []string) string {
+	const limit = 5
+	if len(problems) > limit {
+		problems = append(problems[:limit:limit], fmt.Sprintf("and %d more gates", len(problems)-limit))
+	}
+	return strings.Join(problems, "; ")
+}
+
+// mustLast times a state from since, starting the clock if need be, and reports whether it is still too young.
+func (j *judge) mustLast(since *metav1.MicroTime, duration time.Duration) (until time.Time, waiting bool) {
+	if since.IsZero() {
+		*since = metav1.NewMicroTime(j.Now)
+	}
+	until = since.Add(duration)
+	if waiting = j.Now.Before(until); waiting {
+		j.recheckAt(until)
+	}
+	return until, waiting
+}
+
+func (j *judge) recheckAt(at time.Time) {
+	if !at.IsZero() && (j.Verdict.RecheckAt.IsZero() || at.Before(j.Verdict.RecheckAt)) {
+		j.Verdict.RecheckAt = at
+	}
+}
+
+func (j *judge) notReady() string {
+	message := fmt.Sprintf("Node %s is not Ready", j.Node.Name)
+	if detail := ReadyCondition(j.Node).Message; detail != "" {
+		message += ": " + text.Truncate(detail, 300)
+	}
+	return message
+}
+
+func (j *judge) pass(reason, message string) {
+	j.Verdict.Passed, j.Verdict.Reason, j.Verdict.Message = true, reason, message
+}
+
+func (j *judge) fail(reason, message string) {
+	j.Verdict.Reason, j.Verdict.Message = reason, message
+}

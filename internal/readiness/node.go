@@ -1,0 +1,66 @@
+// Package readiness decides, from the gates' results and the clock, whether a Node has passed and which of
+// Interlock's taints it should carry. It has no client.
+package readiness
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// ScopeOf is the scope for which a pass counts now.
+func ScopeOf(machine *clusterv1.Machine, record state.Machine, node *corev1.Node) state.Scope {
+	return state.Scope{Machine: machine.Name, NodeUID: node.UID, Version: machine.Spec.Version, Round: record.Round}
+}
+
+// RecordOf returns the Node's record as it stands under scope. A pass under another scope, a damaged record and
+// a start-up taint that has come back all mean that the gates must run again.
+func RecordOf(node *corev1.Node, scope state.Scope) state.Node {
+	record, err := state.Read[state.Node](node)
+	passed := !record.PassedAt.IsZero()
+	if err == nil && record.Scope == scope && !(passed && HasTaint(node, interlockv1.NotReadyTaint)) {
+		return record
+	}
+	sameMachine := record.Scope.Machine == scope.Machine
+	return state.Node{Scope: scope, PassedBefore: err != nil || (sameMachine && (passed || record.PassedBefore))}
+}
+
+// ReadyCondition returns the Node's Ready condition. A Node without one reads as not Ready.
+func ReadyCondition(node *corev1.Node) corev1.NodeCondition {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			return condition
+		}
+	}
+	return corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionFalse}
+}
+
+// IsReady reports whether the kubelet says that the Node is Ready.
+func IsReady(node *corev1.Node) bool { return ReadyCondition(node).Status == corev1.ConditionTrue }
+
+// HasTaint reports whether the Node has a taint with that key.
+func HasTaint(node *corev1.Node, key string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key })
+}
+
+// SetTaint adds or removes one of Interlock's taints.
+func SetTaint(node *corev1.Node, key string, present bool) {
+	switch {
+	case !present:
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key })
+	case !HasTaint(node, key):
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: key, Effect: corev1.TaintEffectNoSchedule})
+	}
+}
+
+// Release takes everything that readiness put on a Node off it.
+func Release(node *corev1.Node) {
+	SetTaint(node, interlockv1.NotReadyTaint, false)
+	SetTaint(node, interlockv1.DegradedTaint, false)
+	delete(node.Annotations, interlockv1.StateAnnotation)
+	delete(node.Annotations, interlockv1.TaintedAtAdmissionAnnotation)
+}

@@ -1,0 +1,43 @@
+package replacement
+
+import (
+	"time"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/window"
+)
+
+func (p *planner) window(m *Machine) *Decision {
+	if !m.Outdated {
+		return nil
+	}
+	return WaitForWindow(m.Rules.Schedules, p.now)
+}
+
+func (p *planner) windowCloses(m *Machine) time.Time {
+	if at, closes := window.NextClose(m.Rules.Schedules, p.now); closes && !m.Exempt {
+		return at
+	}
+	return time.Time{}
+}
+
+// WaitForWindow holds an outdated Machine until all the schedules are open. It returns nil if they are now.
+func WaitForWindow(schedules []window.Schedule, now time.Time) *Decision {
+	if len(schedules) == 0 {
+		return nil
+	}
+	held := &Decision{Reason: interlockv1.WaitingForWindowReason}
+	switch at, opens, err := window.NextOpen(schedules, now); {
+	case err != nil:
+		held.Message = "a window is invalid: " + err.Error() + ". To go on, correct the policy"
+	case !opens:
+		held.Message = "the windows of its policies are never open together. To go on, change them"
+	case at.After(now):
+		held.Message = "the next window opens at " + text.Time(at) + ". To go on sooner, change the policy's windows or freezes"
+		held.RecheckAt = at
+	default:
+		return nil
+	}
+	return held
+}

@@ -1,0 +1,30 @@
+// Package text shapes the messages of conditions and events, which must be bounded and must not churn.
+package text
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// List joins up to limit items in sorted order, and counts the rest.
+func List(items []string, limit int) string {
+	sorted := slices.Sorted(slices.Values(items))
+	if len(sorted) <= limit {
+		return strings.Join(sorted, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(sorted[:limit], ", "), len(sorted)-limit)
+}
+
+// Truncate cuts s to at most limit bytes of valid UTF-8.
+func Truncate(s string, limit int) string {
+	const ellipsis = "..."
+	if len(s) <= limit {
+		return s
+	}
+	return strings.ToValidUTF8(s[:limit-len(ellipsis)], "") + ellipsis
+}
+
+// Time is how messages give an instant. A duration would change, and cause a write, on every reconcile.
+func Time(t time.Time) string { return t.UTC().Format(time.RFC3339) }
