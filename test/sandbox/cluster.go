@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/secret"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -91,14 +92,10 @@ func (s *Sandbox) NewCluster(ctx context.Context, options ClusterOptions) (*Clus
 		return c, nil
 	}
 
-	const role = "node-role.kubernetes.io/control-plane"
 	_, err = c.NewMachine(ctx, MachineOptions{
-		Name:   "control-plane",
-		Labels: map[string]string{clusterv1.MachineControlPlaneLabel: ""},
-		Instance: Instance{
-			NodeLabels: map[string]string{role: ""},
-			Taints:     []corev1.Taint{{Key: role, Effect: corev1.TaintEffectNoSchedule}},
-		},
+		Name:     "control-plane",
+		Labels:   map[string]string{clusterv1.MachineControlPlaneLabel: ""},
+		Instance: asControlPlane(Instance{}),
 	})
 	return c, err
 }
@@ -133,8 +130,9 @@ func (c *Cluster) Destroy(ctx context.Context) error {
 	err := client.IgnoreNotFound(c.Management.Delete(ctx, c.namespace()))
 	// Owners go first, so that nothing is made again.
 	for _, list := range []client.ObjectList{
-		&clusterv1.ClusterList{}, &clusterv1.MachineDeploymentList{}, &clusterv1.MachineSetList{},
-		&clusterv1.MachineList{}, &simv1.SimMachineList{}, &interlockv1.LifecyclePolicyList{},
+		&clusterv1.ClusterList{}, &controlplanev1.KubeadmControlPlaneList{}, &clusterv1.MachineDeploymentList{},
+		&clusterv1.MachineSetList{}, &clusterv1.MachineList{}, &simv1.SimMachineList{},
+		&interlockv1.LifecyclePolicyList{}, &interlockv1.MachineMaintenanceList{},
 	} {
 		err = errors.Join(err, c.forceDeleteAll(ctx, list))
 	}

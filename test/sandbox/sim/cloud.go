@@ -90,7 +90,7 @@ func (c *Cloud) Reregister(ctx context.Context, machine client.ObjectKey) error 
 	if err := RemoveNode(ctx, inst.workload, inst.name); err != nil {
 		return err
 	}
-	return inst.workload.Create(ctx, inst.node())
+	return inst.join(ctx)
 }
 
 func (c *Cloud) instance(machine client.ObjectKey) *instance {

@@ -109,7 +109,7 @@ func (r machineReconciler) provision(ctx context.Context, simMachine *simv1.SimM
 	if booting := inst.spec.BootDelay.Duration - time.Since(inst.launched); booting > 0 {
 		return ctrl.Result{RequeueAfter: booting}, nil
 	}
-	if err := inst.workload.Create(ctx, inst.node()); client.IgnoreAlreadyExists(err) != nil {
+	if err := inst.join(ctx); err != nil {
 		return ctrl.Result{}, err
 	}
 	inst.joined = true

@@ -2,12 +2,14 @@ package sim
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // Labels on every simulated Node.
@@ -23,6 +25,36 @@ const (
 
 // KubeletVersion is what a Node reports when its Machine names no version.
 const KubeletVersion = "v1.34.3"
+
+// join registers the Node and the mirrors of its static pods.
+func (i *instance) join(ctx context.Context) error {
+	objects := []client.Object{i.node()}
+	for _, component := range i.spec.StaticPods {
+		objects = append(objects, i.mirrorPod(component))
+	}
+	for _, object := range objects {
+		if err := i.workload.Create(ctx, object); client.IgnoreAlreadyExists(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (i *instance) mirrorPod(component string) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:   metav1.NamespaceSystem,
+			Name:        component + "-" + i.name,
+			Labels:      map[string]string{"component": component, "tier": "control-plane"},
+			Annotations: map[string]string{corev1.MirrorPodAnnotationKey: component},
+		},
+		Spec: corev1.PodSpec{
+			NodeName:    i.name,
+			Containers:  []corev1.Container{{Name: component, Image: component}},
+			Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
+		},
+	}
+}
 
 // node is the Node as the kubelet registers it. It has no conditions yet: kwok reports those.
 func (i *instance) node() *corev1.Node {

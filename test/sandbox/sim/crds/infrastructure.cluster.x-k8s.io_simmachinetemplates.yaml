@@ -56,6 +56,10 @@ spec:
                         type: object
                       providerID:
                         type: string
+                      staticPods:
+                        items:
+                          type: string
+                        type: array
                       taints:
                         items:
                           properties:

@@ -34,6 +34,8 @@ type Instance struct {
 	Taints []corev1.Taint `json:"taints,omitempty"`
 	// BootDelay is the time from launch until the Node registers.
 	BootDelay metav1.Duration `json:"bootDelay,omitempty,omitzero"`
+	// StaticPods are the components that run as static pods in kube-system, named <component>-<node>.
+	StaticPods []string `json:"staticPods,omitempty"`
 	// NeverJoins makes an instance that runs but never registers a Node.
 	NeverJoins bool `json:"neverJoins,omitempty"`
 }
