@@ -1,0 +1,167 @@
+// Package cluster keeps what Interlock holds for a Cluster as a whole: the record on it, and the admission policy
+// that taints its Nodes as they register.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/workload"
+)
+
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines;machinesets;machinedeployments,verbs=get;list;watch
+// +kubebuilder:rbac:groups=interlock.cluster.x-k8s.io,resources=lifecyclepolicies,verbs=get;list;watch
+// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
+
+// Reconciler reconciles Clusters.
+type Reconciler struct {
+	Client    client.Client
+	Workloads *workload.Tracker
+	Recorder  events.EventRecorder
+	Clock     clock.PassiveClock
+	Serves    func(*clusterv1.Cluster) bool
+
+	// removedAt has, by Cluster, when its admission policy was seen gone. Losing it only makes the wait start again.
+	removedAt sync.Map
+}
+
+// scope is one reconcile's inputs. Its Machines are the cache's own, and must not be changed.
+type scope struct {
+	cluster *clusterv1.Cluster
+	record  state.Cluster
+	// policies enforce, and select the Cluster.
+	policies policy.Set
+	machines []clusterv1.Machine
+	session  *workload.Session
+}
+
+type phase func(context.Context, *scope) (ctrl.Result, error)
+
+// run gathers the scope of a Cluster that may be touched, and hands it to the named controller's phase.
+func (r *Reconciler) run(ctx context.Context, controller string, key client.ObjectKey, do phase) (ctrl.Result, error) {
+	cluster := &clusterv1.Cluster{}
+	err := r.Client.Get(ctx, key, cluster)
+	if client.IgnoreNotFound(err) != nil {
+		return ctrl.Result{}, err
+	}
+	if err != nil || !r.Serves(cluster) || annotations.IsPaused(cluster, cluster) || !cluster.DeletionTimestamp.IsZero() {
+		r.Workloads.Forget(controller, key)
+		r.removedAt.Delete(key)
+		return ctrl.Result{}, nil
+	}
+	s, err := r.gather(ctx, cluster)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	s.session = r.Workloads.Open(ctx, controller, key, key)
+	defer s.session.Close()
+
+	result, err := do(ctx, s)
+	switch {
+	case errors.Is(err, workload.ErrSyncing), errors.Is(err, workload.ErrUnreachable):
+		return ctrl.Result{}, nil
+	case apierrors.IsConflict(err):
+		return ctrl.Result{RequeueAfter: conflictDelay}, nil
+	case err != nil:
+		return ctrl.Result{}, err
+	default:
+		return result, nil
+	}
+}
+
+func (r *Reconciler) gather(ctx context.Context, cluster *clusterv1.Cluster) (*scope, error) {
+	var policies interlockv1.LifecyclePolicyList
+	if err := r.Client.List(ctx, &policies, client.InNamespace(cluster.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	s := &scope{
+		cluster:  cluster,
+		policies: policy.NewSet(policies.Items).Filter(func(p policy.Policy) bool { return p.Enforces() && p.SelectsCluster(cluster) }),
+	}
+	var err error
+	if s.record, err = state.Read[state.Cluster](cluster); err != nil {
+		// The rest can be worked out again, but not whether the workload cluster holds an admission policy.
+		s.record.AdmissionPolicyFor = []string{unknownPolicy}
+	}
+	if len(s.policies) == 0 && len(s.record.AdmissionPolicyFor) == 0 {
+		return s, nil
+	}
+	var machines clusterv1.MachineList
+	err = r.Client.List(ctx, &machines, client.InNamespace(cluster.Namespace),
+		client.MatchingLabels{clusterv1.ClusterNameLabel: cluster.Name}, client.UnsafeDisableDeepCopy)
+	s.machines = machines.Items
+	return s, err
+}
+
+// keepRecord brings the record up to date, and the admission policy in line with it.
+func (r *Reconciler) keepRecord(ctx context.Context, s *scope) (ctrl.Result, error) {
+	if len(s.policies) == 0 {
+		s.record.HadPassedNode, s.record.Remediations = false, nil
+	} else if !s.record.HadPassedNode {
+		s.record.HadPassedNode = slices.ContainsFunc(s.machines, func(m clusterv1.Machine) bool { return hasPassed(&m) })
+	}
+	for pool := range s.record.Remediations {
+		exists, err := r.poolExists(ctx, s, pool)
+		if err != nil {
+			return ctrl.Result{}, err
+		}
+		if !exists {
+			delete(s.record.Remediations, pool)
+		}
+	}
+	return r.keepAdmissionPolicy(ctx, s)
+}
+
+func hasPassed(machine *clusterv1.Machine) bool {
+	return meta.IsStatusConditionTrue(machine.Status.Conditions, interlockv1.NodeReadyPlusPlusCondition)
+}
+
+// poolExists asks for the owner where it can, since a pool has no Machine between a remediation and its replacement.
+func (r *Reconciler) poolExists(ctx context.Context, s *scope, pool string) (bool, error) {
+	kind, name, _ := strings.Cut(pool, " ")
+	var owner client.Object
+	switch controlPlane := s.cluster.Spec.ControlPlaneRef; kind {
+	case "MachineDeployment":
+		owner = &clusterv1.MachineDeployment{}
+	case "MachineSet":
+		owner = &clusterv1.MachineSet{}
+	case "":
+		return true, nil
+	case controlPlane.Kind:
+		return name == controlPlane.Name, nil
+	default:
+		isOwner := func(ref metav1.OwnerReference) bool { return ref.Kind == kind && ref.Name == name }
+		return slices.ContainsFunc(s.machines, func(m clusterv1.Machine) bool { return slices.ContainsFunc(m.OwnerReferences, isOwner) }), nil
+	}
+	err := r.Client.Get(ctx, client.ObjectKey{Namespace: s.cluster.Namespace, Name: name}, owner)
+	return err == nil, client.IgnoreNotFound(err)
+}
+
+// save writes the record if it has changed. The lock is because the Machine controller writes it too.
+func (r *Reconciler) save(ctx context.Context, s *scope) error {
+	before := s.cluster.DeepCopy()
+	state.Write(s.cluster, s.record)
+	if maps.Equal(before.Annotations, s.cluster.Annotations) {
+		return nil
+	}
+	return r.Client.Patch(ctx, s.cluster, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}),
+		client.FieldOwner(interlockv1.Owner))
+}

@@ -1,0 +1,117 @@
+package cluster
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"k8s.io/client-go/util/workqueue"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/workload"
+)
+
+// There are two controllers so that changes to Nodes, which are many, cost no call to the workload cluster.
+const (
+	recordController = "cluster"
+	strayController  = "cluster-strays"
+)
+
+const (
+	concurrency = 10
+	// burstDelay makes one reconcile of the changes to many Machines or Nodes.
+	burstDelay    = 500 * time.Millisecond
+	conflictDelay = 200 * time.Millisecond
+)
+
+type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// SetupWithManager starts the controllers.
+func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
+	poolDeleted := handler.Funcs{DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { q.Add(clusterOf(e.Object)) }}
+	err := r.newController(mgr, recordController).
+		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(r.clusterOnDayZero)).
+		Watches(&clusterv1.MachineDeployment{}, poolDeleted).
+		Watches(&clusterv1.MachineSet{}, poolDeleted).
+		Complete(r.reconcilerOf(recordController, r.keepRecord))
+	if err != nil {
+		return err
+	}
+	return r.newController(mgr, strayController).
+		Watches(&clusterv1.Machine{}, handler.Funcs{
+			UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
+				if claimChanged(e.ObjectOld, e.ObjectNew) {
+					q.AddAfter(clusterOf(e.ObjectNew), burstDelay)
+				}
+			},
+			DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { q.AddAfter(clusterOf(e.Object), burstDelay) },
+		}).
+		Complete(r.reconcilerOf(strayController, r.untaintStrays))
+}
+
+func (r *Reconciler) newController(mgr ctrl.Manager, name string) *builder.Builder {
+	notOnlyStatus := predicate.Or[client.Object](
+		predicate.GenerationChangedPredicate{}, predicate.LabelChangedPredicate{}, predicate.AnnotationChangedPredicate{})
+	return ctrl.NewControllerManagedBy(mgr).Named(name).
+		WithOptions(controller.Options{MaxConcurrentReconciles: concurrency}).
+		For(&clusterv1.Cluster{}, builder.WithPredicates(notOnlyStatus)).
+		Watches(&interlockv1.LifecyclePolicy{}, handler.EnqueueRequestsFromMapFunc(r.clustersBeside),
+			builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		WatchesRawSource(r.Workloads.Source(name, workload.Options{Delay: burstDelay}))
+}
+
+func (r *Reconciler) reconcilerOf(name string, do phase) reconcile.Func {
+	return func(ctx context.Context, request reconcile.Request) (ctrl.Result, error) {
+		return r.run(ctx, name, request.NamespacedName, do)
+	}
+}
+
+func (r *Reconciler) clustersBeside(ctx context.Context, object client.Object) []reconcile.Request {
+	var clusters clusterv1.ClusterList
+	if err := r.Client.List(ctx, &clusters, client.InNamespace(object.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Cannot list the Clusters that a policy may select")
+	}
+	requests := make([]reconcile.Request, len(clusters.Items))
+	for i := range clusters.Items {
+		requests[i].NamespacedName = client.ObjectKeyFromObject(&clusters.Items[i])
+	}
+	return requests
+}
+
+// clusterOnDayZero returns a passed Machine's Cluster, unless that is known to have had one.
+func (r *Reconciler) clusterOnDayZero(ctx context.Context, object client.Object) []reconcile.Request {
+	if machine, ok := object.(*clusterv1.Machine); !ok || !hasPassed(machine) {
+		return nil
+	}
+	request, cluster := clusterOf(object), &clusterv1.Cluster{}
+	if err := r.Client.Get(ctx, request.NamespacedName, cluster, client.UnsafeDisableDeepCopy); err == nil {
+		if record, _ := state.Read[state.Cluster](cluster); record.HadPassedNode {
+			return nil
+		}
+	}
+	return []reconcile.Request{request}
+}
+
+// claimChanged reports whether a Machine's update can change which Nodes are strays.
+func claimChanged(oldObject, newObject client.Object) bool {
+	before, isMachine := oldObject.(*clusterv1.Machine)
+	after, isStill := newObject.(*clusterv1.Machine)
+	return isMachine && isStill && (before.Generation != after.Generation || before.Status.NodeRef != after.Status.NodeRef ||
+		!maps.Equal(before.Labels, after.Labels))
+}
+
+func clusterOf(object client.Object) reconcile.Request {
+	return reconcile.Request{NamespacedName: client.ObjectKey{
+		Namespace: object.GetNamespace(), Name: object.GetLabels()[clusterv1.ClusterNameLabel],
+	}}
+}
