@@ -1,0 +1,53 @@
+package drain
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kubectldrain "k8s.io/kubectl/pkg/drain"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+)
+
+// Cordon cordons node and updates it in place. A cordon that is already there is left as it is, and so is never
+// taken for Interlock's. The mark goes on first: a crash in between must not leave a cordon that nobody will lift.
+func Cordon(ctx context.Context, c client.Client, node *corev1.Node) error {
+	if node.Spec.Unschedulable {
+		return nil
+	}
+	if !metav1.HasAnnotation(node.ObjectMeta, interlockv1.CordonAnnotation) {
+		marked := node.DeepCopy()
+		metav1.SetMetaDataAnnotation(&marked.ObjectMeta, interlockv1.CordonAnnotation, "true")
+		if err := c.Patch(ctx, marked, client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{})); err != nil {
+			return fmt.Errorf("marking the cordon of Node %s: %w", node.Name, err)
+		}
+		*node = *marked
+	}
+	helper := kubectldrain.NewCordonHelper(node.DeepCopy())
+	helper.UpdateIfRequired(true)
+	cordoned := &corev1.Node{}
+	if err, _ := helper.PatchOrReplaceWithContext(ctx, clientset{client: c, patched: cordoned}, false); err != nil {
+		return fmt.Errorf("cordoning Node %s: %w", node.Name, err)
+	}
+	*node = *cordoned
+	return nil
+}
+
+// Uncordon lifts Interlock's own cordon, and updates node in place. Cordon and mark go in one locked write, which
+// kubectl's helper cannot make, so that a stale Node never costs someone else their cordon.
+func Uncordon(ctx context.Context, c client.Client, node *corev1.Node) error {
+	if !metav1.HasAnnotation(node.ObjectMeta, interlockv1.CordonAnnotation) {
+		return nil
+	}
+	lifted := node.DeepCopy()
+	lifted.Spec.Unschedulable = false
+	delete(lifted.Annotations, interlockv1.CordonAnnotation)
+	if err := c.Patch(ctx, lifted, client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{})); err != nil {
+		return fmt.Errorf("uncordoning Node %s: %w", node.Name, err)
+	}
+	*node = *lifted
+	return nil
+}

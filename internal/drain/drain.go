@@ -1,0 +1,155 @@
+// Package drain cordons and empties Nodes in short passes. Cluster API's drain package picks and evicts the pods, so
+// that MachineDrainRules hold, and for a maintenance kubectl's filters have a veto.
+package drain
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machinedrainrules,verbs=get;list;watch
+
+const (
+	// passTimeout bounds how long a pass keeps a worker.
+	passTimeout = 15 * time.Second
+	// errorRecheck is for a refusal whose end no watch would show, such as an admission webhook's.
+	errorRecheck = 5 * time.Second
+	// safetyRecheck catches changes to what is not worth a watch: Namespace labels and DaemonSets.
+	safetyRecheck = time.Minute
+)
+
+var podResource = corev1.SchemeGroupVersion.WithResource("pods")
+
+// Workload is the way into a workload cluster.
+type Workload interface {
+	// Client reads live.
+	Client() (client.Client, error)
+	// Watch has the caller woken when a matching object changes.
+	Watch(resource schema.GroupVersionResource, namespace, labelSelector, fieldSelector string)
+}
+
+// Mode is what a pass does to the pods it finds.
+type Mode int
+
+// The modes.
+const (
+	// Observe only looks. Pods that have finished do not count, since another drainer may well leave them.
+	Observe Mode = iota
+	// Evict respects PodDisruptionBudgets.
+	Evict
+	// Force deletes despite them.
+	Force
+)
+
+// Request is a Node to drain.
+type Request struct {
+	Cluster        *clusterv1.Cluster
+	Machine        *clusterv1.Machine
+	Node           *corev1.Node
+	Mode           Mode
+	StartedAt, Now time.Time
+	// Maintenance has kubectl's options. It is nil for a deletion.
+	Maintenance *interlockv1.MaintenanceDrain
+}
+
+// Report is what a pass found.
+type Report struct {
+	// Empty means that live reads showed the Node cordoned, with nothing to drain on it.
+	Empty bool
+	// Blocked means that a budget, a filter or an error refuses, or that a pod keeps coming back.
+	Blocked bool
+	// Unremovable means that Force has done all it can, and pods remain.
+	Unremovable bool
+	Message     string
+	// Workloads had serving pods on the Node.
+	Workloads []state.Workload
+	RecheckAt time.Time
+}
+
+// Pass takes the drain one step further without waiting for any pod, and has w watch what would change the report.
+func Pass(ctx context.Context, management client.Client, w Workload, r Request) (Report, error) {
+	remote, err := w.Client()
+	if err != nil {
+		return Report{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+	// Cluster API logs each pass, and here there is one for every change to a pod.
+	ctx = ctrl.LoggerInto(ctx, ctrl.LoggerFrom(ctx).V(3))
+
+	// The cordon is read before the pods: the other way round, a pod could land in between.
+	node := &corev1.Node{}
+	switch err := remote.Get(ctx, client.ObjectKey{Name: r.Node.Name}, node); {
+	case apierrors.IsNotFound(err):
+		return Report{Message: "Node " + r.Node.Name + " is gone", RecheckAt: r.Now.Add(errorRecheck)}, nil
+	case err != nil:
+		return Report{}, fmt.Errorf("reading Node %s: %w", r.Node.Name, err)
+	case !node.Spec.Unschedulable:
+		return Report{Message: "Node " + node.Name + " is not cordoned", RecheckAt: r.Now.Add(errorRecheck)}, nil
+	}
+	r.Node = node
+
+	p := &pass{Request: r, workload: w, view: newView(remote), management: management}
+	pods, err := p.podsToDrain(ctx)
+	if err != nil {
+		return Report{}, err
+	}
+	if len(pods) == 0 {
+		return Report{Empty: true, Message: "Node " + node.Name + " is cordoned and empty"}, nil
+	}
+	w.Watch(podResource, "", "", fields.OneTermEqualSelector("spec.nodeName", node.Name).String())
+
+	p.recheckBy(r.Now.Add(safetyRecheck))
+	p.report.Workloads = workloadsOf(pods)
+	if r.Mode == Force {
+		err = p.force(ctx, pods)
+	} else {
+		err = p.evict(ctx, pods)
+	}
+	if err != nil {
+		return Report{}, err
+	}
+	p.report.Message = p.message()
+	return p.report, nil
+}
+
+// pass is the working state of one call to Pass.
+type pass struct {
+	Request
+	workload   Workload
+	management client.Client
+	view       *view
+
+	report Report
+	// obstacles and waits are the parts of the message: what refuses, and what only takes time.
+	obstacles, waits []string
+}
+
+func (p *pass) block(format string, args ...any) {
+	p.report.Blocked = true
+	p.obstacles = append(p.obstacles, fmt.Sprintf(format, args...))
+}
+
+func (p *pass) waitFor(pods []*corev1.Pod, what string) {
+	if len(pods) > 0 {
+		p.waits = append(p.waits, what+": "+podNames(pods))
+	}
+}
+
+func (p *pass) recheckBy(at time.Time) {
+	if p.report.RecheckAt.IsZero() || at.Before(p.report.RecheckAt) {
+		p.report.RecheckAt = at
+	}
+}

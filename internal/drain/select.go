@@ -1,0 +1,178 @@
+package drain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	capidrain "sigs.k8s.io/cluster-api/core/reconcilers/machine/drain"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// podsToDrain lists the Node's pods once, and returns those that have to go.
+func (p *pass) podsToDrain(ctx context.Context) ([]*corev1.Pod, error) {
+	selector := labels.Everything()
+	if p.Maintenance != nil && p.Maintenance.PodSelector != nil {
+		var err error
+		if selector, err = metav1.LabelSelectorAsSelector(p.Maintenance.PodSelector); err != nil {
+			return nil, fmt.Errorf("spec.drain.podSelector: %w", err)
+		}
+	}
+	list := &corev1.PodList{}
+	if err := p.view.Client.List(ctx, list, client.MatchingFields{"spec.nodeName": p.Node.Name}); err != nil {
+		return nil, fmt.Errorf("listing the pods of Node %s: %w", p.Node.Name, err)
+	}
+	var pods []*corev1.Pod
+	for i := range list.Items {
+		pod := &list.Items[i]
+		if selector.Matches(labels.Set(pod.Labels)) && (p.Mode != Observe || !finished(pod)) {
+			pods = append(pods, pod)
+		}
+	}
+
+	rules := &clusterv1.MachineDrainRuleList{}
+	if err := p.management.List(ctx, rules, client.InNamespace(p.Machine.Namespace)); err != nil {
+		return nil, fmt.Errorf("listing MachineDrainRules: %w", err)
+	}
+	p.view.needNamespaceLabels = slices.ContainsFunc(rules.Items, selectsNamespaces)
+
+	selected, err := p.selectFrom(ctx, pods)
+	if err == nil && len(selected.Pods()) == 0 {
+		// Pods whose DaemonSet is gone are rare, and finding them takes a request each, so they are looked for last.
+		p.view.checkDaemonSets = true
+		selected, err = p.selectFrom(ctx, pods)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return selected.Pods(), nil
+}
+
+func (p *pass) selectFrom(ctx context.Context, pods []*corev1.Pod) (*capidrain.PodDeleteList, error) {
+	p.view.pods = pods
+	return p.helper().GetPodsForEviction(ctx, p.Cluster, p.Machine, p.Node.Name)
+}
+
+// helper leaves SkipWaitForDeleteTimeoutSeconds unset: a terminating pod on an unreachable Node may still be running.
+func (p *pass) helper() *capidrain.Helper {
+	helper := &capidrain.Helper{Client: p.management, RemoteClient: p.view, GracePeriodSeconds: -1}
+	if p.Maintenance != nil && p.Maintenance.GracePeriodSeconds != nil {
+		helper.GracePeriodSeconds = int(*p.Maintenance.GracePeriodSeconds)
+	}
+	return helper
+}
+
+// remove has Cluster API go through pods in drain order, and hands each one whose turn it is to evict.
+func (p *pass) remove(ctx context.Context, pods []*corev1.Pod, evict evictFunc) (capidrain.EvictionResult, error) {
+	selected, err := p.selectFrom(ctx, pods)
+	if err != nil {
+		return capidrain.EvictionResult{}, err
+	}
+	p.view.evict = evict
+	return p.helper().EvictPods(ctx, selected), nil
+}
+
+func selectsNamespaces(rule clusterv1.MachineDrainRule) bool {
+	return slices.ContainsFunc(rule.Spec.Pods, func(s clusterv1.MachineDrainRulePodSelector) bool {
+		return s.NamespaceSelector != nil
+	})
+}
+
+func finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+func terminating(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }
+
+type evictFunc func(ctx context.Context, pod *corev1.Pod, eviction client.Object) error
+
+// view is the workload cluster as Cluster API's drain package sees it during one pass. That package expects a cache
+// of all Namespaces and DaemonSets; the view fetches only what the answer depends on, and only once.
+type view struct {
+	client.Client
+	pods                []*corev1.Pod
+	evict               evictFunc
+	needNamespaceLabels bool
+	checkDaemonSets     bool
+
+	namespaces map[string]*corev1.Namespace
+	daemonSets map[client.ObjectKey]error
+}
+
+func newView(remote client.Client) *view {
+	return &view{Client: remote, namespaces: map[string]*corev1.Namespace{}, daemonSets: map[client.ObjectKey]error{}}
+}
+
+func (v *view) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	switch list := list.(type) {
+	case *corev1.PodList:
+		for _, pod := range v.pods {
+			list.Items = append(list.Items, *pod)
+		}
+		return nil
+	case *corev1.NamespaceList:
+		for _, pod := range v.pods {
+			if err := v.loadNamespace(ctx, pod.Namespace); err != nil {
+				return err
+			}
+		}
+		for _, namespace := range v.namespaces {
+			list.Items = append(list.Items, *namespace)
+		}
+		return nil
+	default:
+		return v.Client.List(ctx, list, opts...)
+	}
+}
+
+func (v *view) loadNamespace(ctx context.Context, name string) error {
+	if v.namespaces[name] != nil {
+		return nil
+	}
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	if v.needNamespaceLabels {
+		if err := v.Client.Get(ctx, client.ObjectKey{Name: name}, namespace); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	v.namespaces[name] = namespace
+	return nil
+}
+
+// Get answers for a DaemonSet only whether it exists, which is all that either set of filters asks.
+func (v *view) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	if _, isDaemonSet := obj.(*appsv1.DaemonSet); !isDaemonSet {
+		return v.Client.Get(ctx, key, obj, opts...)
+	}
+	err, known := v.daemonSets[key]
+	if !known && v.checkDaemonSets {
+		err = v.Client.Get(ctx, key, obj, opts...)
+		v.daemonSets[key] = err
+	}
+	return err
+}
+
+func (v *view) SubResource(name string) client.SubResourceClient {
+	if name != "eviction" {
+		return v.Client.SubResource(name)
+	}
+	return evictions{SubResourceClient: v.Client.SubResource(name), evict: v.evict}
+}
+
+type evictions struct {
+	client.SubResourceClient
+	evict evictFunc
+}
+
+func (e evictions) Create(ctx context.Context, obj, eviction client.Object, _ ...client.SubResourceCreateOption) error {
+	pod, isPod := obj.(*corev1.Pod)
+	if !isPod {
+		return fmt.Errorf("cannot evict a %T", obj)
+	}
+	return e.evict(ctx, pod, eviction)
+}

@@ -1,0 +1,161 @@
+package drain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/kubectl/pkg/util/podutils"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// MaxWorkloads bounds the record of a Node's workloads. It is the kubelet's default limit on pods.
+const MaxWorkloads = 110
+
+// workloadsOf returns the controllers that will replace serving pods. A pod that was not Ready is no loss, and
+// waiting for its successor could take forever.
+func workloadsOf(pods []*corev1.Pod) []state.Workload {
+	var workloads []state.Workload
+	for _, pod := range pods {
+		owner := metav1.GetControllerOf(pod)
+		if owner == nil || !podutils.IsPodReady(pod) || owner.APIVersion != appsv1.SchemeGroupVersion.String() {
+			continue
+		}
+		if owner.Kind == "ReplicaSet" || owner.Kind == "StatefulSet" {
+			workloads = append(workloads, state.Workload{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name})
+		}
+	}
+	return MergeWorkloads(workloads, nil)
+}
+
+// MergeWorkloads returns the sorted and bounded union of a and b.
+func MergeWorkloads(a, b []state.Workload) []state.Workload {
+	all := slices.Concat(a, b)
+	slices.SortFunc(all, func(a, b state.Workload) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+	})
+	all = slices.Compact(all)
+	return all[:min(len(all), MaxWorkloads)]
+}
+
+// WaitingWorkloads names the first few workloads that are not yet Ready elsewhere, and has w watch them. The message
+// is empty when there is nothing left to wait for.
+func WaitingWorkloads(ctx context.Context, w Workload, workloads []state.Workload, node *corev1.Node) (string, error) {
+	if len(workloads) == 0 {
+		return "", nil
+	}
+	remote, err := w.Client()
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+
+	var waiting []string
+	for _, workload := range workloads {
+		shortfall, err := shortfallOf(ctx, remote, w, workload, node)
+		if err != nil {
+			return "", fmt.Errorf("reading %s %s/%s: %w", workload.Kind, workload.Namespace, workload.Name, err)
+		}
+		if shortfall != "" && !slices.Contains(waiting, shortfall) {
+			waiting = append(waiting, shortfall)
+		}
+		if len(waiting) == maxNames {
+			break
+		}
+	}
+	return strings.Join(waiting, "; "), nil
+}
+
+func shortfallOf(ctx context.Context, remote client.Client, w Workload, workload state.Workload, node *corev1.Node) (string, error) {
+	set, err := resolve(ctx, remote, workload)
+	if err != nil || set.replicas == 0 || set.object.GetDeletionTimestamp() != nil {
+		return "", client.IgnoreNotFound(err)
+	}
+	selector, err := metav1.LabelSelectorAsSelector(set.selector)
+	if err != nil {
+		return "", err
+	}
+	pods := &corev1.PodList{}
+	if err := remote.List(ctx, pods, client.InNamespace(workload.Namespace), client.MatchingLabelsSelector{Selector: selector}); err != nil {
+		return "", err
+	}
+
+	var ready, excused int32
+	for i := range pods.Items {
+		switch pod := &pods.Items[i]; {
+		case finished(pod):
+		case pod.Spec.NodeName == node.Name:
+			// A StatefulSet cannot replace a pod that is still here, even a terminating one.
+			if !terminating(pod) || set.kind == "StatefulSet" {
+				excused++
+			}
+		case terminating(pod):
+		case podutils.IsPodReady(pod):
+			ready++
+		case unschedulable(pod):
+			if set.ordered {
+				// The pods after it will not even be created.
+				return "", nil
+			}
+			excused++
+		}
+	}
+	if ready+excused >= set.replicas {
+		return "", nil
+	}
+	w.Watch(podResource, workload.Namespace, selector.String(), "")
+	w.Watch(set.resource(), workload.Namespace, "", fields.OneTermEqualSelector("metadata.name", set.object.GetName()).String())
+	return fmt.Sprintf("%s %s has %d of %d pods Ready elsewhere", set.kind, nameOf(set.object), ready, set.replicas), nil
+}
+
+// unschedulable is the scheduler's verdict that a pod has nowhere to go, for lack of room or because its volume or
+// affinity ties it to the old Node.
+func unschedulable(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse && c.Reason == corev1.PodReasonUnschedulable
+	})
+}
+
+// podSet is what Deployments, ReplicaSets and StatefulSets have in common.
+type podSet struct {
+	kind     string
+	object   client.Object
+	replicas int32
+	selector *metav1.LabelSelector
+	ordered  bool
+}
+
+func (s podSet) resource() schema.GroupVersionResource {
+	return appsv1.SchemeGroupVersion.WithResource(strings.ToLower(s.kind) + "s")
+}
+
+// resolve goes from a ReplicaSet on to its Deployment, which may have moved to another ReplicaSet since the drain.
+func resolve(ctx context.Context, remote client.Client, workload state.Workload) (podSet, error) {
+	key := client.ObjectKey{Namespace: workload.Namespace, Name: workload.Name}
+	if workload.Kind == "StatefulSet" {
+		set := &appsv1.StatefulSet{}
+		err := remote.Get(ctx, key, set)
+		ordered := set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
+		return podSet{workload.Kind, set, ptr.Deref(set.Spec.Replicas, 1), set.Spec.Selector, ordered}, err
+	}
+	set := &appsv1.ReplicaSet{}
+	err := remote.Get(ctx, key, set)
+	owner := metav1.GetControllerOf(set)
+	if err != nil || owner == nil || owner.Kind != "Deployment" {
+		return podSet{workload.Kind, set, ptr.Deref(set.Spec.Replicas, 1), set.Spec.Selector, false}, err
+	}
+	deployment := &appsv1.Deployment{}
+	err = remote.Get(ctx, client.ObjectKey{Namespace: workload.Namespace, Name: owner.Name}, deployment)
+	return podSet{owner.Kind, deployment, ptr.Deref(deployment.Spec.Replicas, 1), deployment.Spec.Selector, false}, err
+}

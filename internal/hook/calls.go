@@ -1,0 +1,147 @@
+package hook
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+const (
+	firstCallBackoff = time.Second
+	maxCallBackoff   = 30 * time.Second
+	// longRetryAfter is the shortest Retry-After that is worth a write, so that it holds through a restart.
+	longRetryAfter = 10 * time.Second
+)
+
+// call is the latest request of one attempt. Losing it costs a repeated request with the same idempotency key.
+type call struct {
+	attempt string
+	count   int
+	// cancel is set while the request is under way.
+	cancel context.CancelFunc
+	answer answer
+	nextAt time.Time
+}
+
+// calls has the HTTP calls by Machine and hook. An answer stays until its Machine is gone, since the step that read
+// it may fail to be stored.
+type calls struct {
+	mutex     sync.Mutex
+	byMachine map[client.ObjectKey]map[string]*call
+}
+
+func (s *step) callKey() string { return state.HookKey(s.Phase, s.Name) }
+
+func (s *step) lookAtCall(ctx context.Context) sighting {
+	last := s.runner.calls.get(s.machineKey(), s.callKey(), s.attemptID())
+	seen := sighting{result: last.answer.result, detail: last.answer.detail}
+	if last.answer.retryAfter >= longRetryAfter {
+		s.Run.NotBefore = roundUp(last.nextAt)
+	}
+	switch {
+	case seen.result != "" || last.cancel != nil:
+		return seen
+	case s.now.Before(last.nextAt):
+		seen.recheckAt = last.nextAt
+		return seen
+	case last.count == 0 && s.now.Before(s.Run.NotBefore.Time):
+		return sighting{detail: "the endpoint asked to wait until " + format(s.Run.NotBefore.Time), recheckAt: s.Run.NotBefore.Time}
+	}
+
+	// Read for each request, so that a Secret that was corrected or rotated takes effect.
+	secret := &corev1.Secret{}
+	if name := s.Hook.Spec.HTTP.SecretName; name != "" {
+		if err := s.runner.options.Client.Get(ctx, client.ObjectKey{Namespace: s.Machine.Namespace, Name: name}, secret); err != nil {
+			problem := "cannot be read"
+			if apierrors.IsNotFound(err) {
+				problem = "does not exist"
+			}
+			return sighting{
+				detail: fmt.Sprintf("Secret %s/%s %s", s.Machine.Namespace, name, problem),
+				cutOff: true, recheckAt: s.now.Add(troubleRecheck),
+			}
+		}
+	}
+	target, err := newEndpoint(s.Hook.Spec.HTTP.URL, secret)
+	if err != nil {
+		return sighting{detail: err.Error(), recheckAt: s.now.Add(troubleRecheck)}
+	}
+	if !s.expired() {
+		s.startCall(ctx, target, last)
+	}
+	return seen
+}
+
+func (s *step) startCall(ctx context.Context, target endpoint, last call) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	current := &call{attempt: s.attemptID(), count: last.count + 1, cancel: cancel, answer: answer{detail: last.answer.detail}}
+	options, calls, machine, facts := s.runner.options, &s.runner.calls, s.machineKey(), s.facts()
+	calls.put(machine, s.callKey(), current)
+
+	go func() {
+		defer cancel()
+		answer := target.post(ctx, options.DeniedRanges, facts, options.Clock)
+		pause := max(answer.retryAfter, backoff(firstCallBackoff, maxCallBackoff, last.count))
+		calls.mutex.Lock()
+		current.cancel, current.answer, current.nextAt = nil, answer, options.Clock.Now().Add(pause)
+		calls.mutex.Unlock()
+		options.Wake(machine)
+	}()
+}
+
+func (c *calls) get(machine client.ObjectKey, key, attempt string) call {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if found := c.byMachine[machine][key]; found != nil && found.attempt == attempt {
+		return *found
+	}
+	return call{}
+}
+
+func (c *calls) put(machine client.ObjectKey, key string, current *call) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.byMachine == nil {
+		c.byMachine = map[client.ObjectKey]map[string]*call{}
+	}
+	if c.byMachine[machine] == nil {
+		c.byMachine[machine] = map[string]*call{}
+	}
+	c.byMachine[machine][key].abort()
+	c.byMachine[machine][key] = current
+}
+
+func (c *calls) cancel(machine client.ObjectKey, key string) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.byMachine[machine][key].abort()
+}
+
+func (c *calls) drop(machine client.ObjectKey, key string) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.byMachine[machine][key].abort()
+	delete(c.byMachine[machine], key)
+}
+
+func (c *calls) dropAll(machine client.ObjectKey) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	for _, call := range c.byMachine[machine] {
+		call.abort()
+	}
+	delete(c.byMachine, machine)
+}
+
+func (c *call) abort() {
+	if c != nil && c.cancel != nil {
+		c.cancel()
+	}
+}

@@ -1,0 +1,177 @@
+package hook
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/utils/ptr"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// podRecheck is how often a Job without a Ready pod is asked why. The Job itself does not change while its pod is stuck.
+const podRecheck = 10 * time.Second
+
+var jobResource = batchv1.SchemeGroupVersion.WithResource("jobs")
+
+func (s *step) jobClient() (client.Client, error) {
+	switch {
+	case s.Run.Job.WorkloadNamespace == "":
+		return s.runner.options.Client, nil
+	case s.Workload == nil:
+		return nil, errors.New("no connection to the workload cluster")
+	default:
+		return s.Workload.Client()
+	}
+}
+
+func (s *step) jobTitle() string {
+	if s.Run.Job.WorkloadNamespace != "" {
+		return "Job " + s.jobKey().String() + " in the workload cluster"
+	}
+	return "Job " + s.jobKey().String()
+}
+
+func (s *step) lookAtJob(ctx context.Context) sighting {
+	job := &batchv1.Job{}
+	c, err := s.jobClient()
+	if err == nil {
+		err = c.Get(ctx, s.jobKey(), job)
+	}
+	switch {
+	case jobCondition(job, batchv1.JobComplete) != nil:
+		return sighting{result: state.HookSucceeded}
+	case s.needsDeadNode():
+		return sighting{result: state.HookSkipped, detail: nodeGone}
+	case client.IgnoreNotFound(err) != nil:
+		ctrl.LoggerFrom(ctx).V(2).Info("Could not read a hook's Job", "hook", s.Name, "err", err)
+		return sighting{
+			detail: s.jobTitle() + " cannot be reached", unknown: true, cutOff: s.Run.Job.WorkloadNamespace != "",
+			recheckAt: s.now.Add(troubleRecheck),
+		}
+	}
+	if namespace := s.Run.Job.WorkloadNamespace; namespace != "" {
+		s.Workload.Watch(jobResource, namespace, "", fields.OneTermEqualSelector("metadata.name", s.Run.Job.Name).String())
+	}
+	if err != nil {
+		return s.createJob(ctx, c)
+	}
+
+	if failure := jobCondition(job, batchv1.JobFailed); failure != nil {
+		why := cmp.Or(podTrouble(ctx, c, job), join(failure.Reason, failure.Message))
+		return sighting{result: state.HookFailed, detail: join(s.jobTitle(), why)}
+	}
+	if ptr.Deref(job.Status.Ready, 0) > 0 {
+		return sighting{detail: s.jobTitle()}
+	}
+	return sighting{detail: join(s.jobTitle(), oneLine(podTrouble(ctx, c, job))), recheckAt: s.now.Add(podRecheck)}
+}
+
+func (s *step) createJob(ctx context.Context, c client.Client) sighting {
+	if s.expired() {
+		return sighting{detail: s.jobTitle() + " does not exist"}
+	}
+	job := s.buildJob()
+	if s.placement().RunIn == interlockv1.RunOnNode && job.Spec.Template.Spec.NodeName == "" {
+		return sighting{detail: "the Machine has no Node yet", cutOff: true}
+	}
+	err := c.Create(ctx, job)
+	if client.IgnoreAlreadyExists(err) == nil {
+		return sighting{detail: s.jobTitle(), recheckAt: s.now.Add(podRecheck)}
+	}
+
+	seen := sighting{detail: oneLine(s.jobTitle() + " cannot be created: " + err.Error()), recheckAt: s.now.Add(troubleRecheck)}
+	terminating := apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
+	switch {
+	case terminating && !s.readiness() && (s.Run.Job.WorkloadNamespace == "" || s.teardown()):
+		seen.result = state.HookSkipped
+	case terminating, apierrors.IsNotFound(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
+		seen.result = state.HookFailed
+	case apierrors.IsForbidden(err):
+		// A quota may have room again soon. If not, this is the message that the timeout should carry.
+		if !s.now.Add(troubleRecheck).Before(s.deadline()) {
+			seen.result = state.HookFailed
+		}
+	}
+	return seen
+}
+
+func (s *step) deleteJob(ctx context.Context) error {
+	if s.Run.Job.Name == "" {
+		return nil
+	}
+	c, err := s.jobClient()
+	if err != nil {
+		return err
+	}
+	key := s.jobKey()
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+	// By default a Job's pods would be orphaned, and keep running.
+	return client.IgnoreNotFound(c.Delete(ctx, job, client.PropagationPolicy(metav1.DeletePropagationBackground)))
+}
+
+func jobCondition(job *batchv1.Job, conditionType batchv1.JobConditionType) *batchv1.JobCondition {
+	for i, condition := range job.Status.Conditions {
+		if condition.Type == conditionType && condition.Status == corev1.ConditionTrue {
+			return &job.Status.Conditions[i]
+		}
+	}
+	return nil
+}
+
+// podTrouble says what is wrong with the Job's latest pod that has anything wrong, if that can be found out.
+func podTrouble(ctx context.Context, c client.Client, job *batchv1.Job) string {
+	pods := &corev1.PodList{}
+	if err := c.List(ctx, pods, client.InNamespace(job.Namespace), client.MatchingLabels{batchv1.JobNameLabel: job.Name}); err != nil {
+		ctrl.LoggerFrom(ctx).V(2).Info("Could not list the pods of a hook's Job", "job", job.Name, "err", err)
+		return ""
+	}
+	if len(pods.Items) == 0 && job.Status.StartTime != nil && job.Status.Active+job.Status.Failed+job.Status.Succeeded == 0 {
+		return "it has no pod; the Job's events say why"
+	}
+	slices.SortFunc(pods.Items, func(a, b corev1.Pod) int {
+		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	for i := range pods.Items {
+		if trouble := troubleOf(&pods.Items[i]); trouble != "" {
+			return trouble
+		}
+	}
+	return ""
+}
+
+func troubleOf(pod *corev1.Pod) string {
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if exit := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated); exit != nil && exit.ExitCode != 0 {
+			lead := fmt.Sprintf("exit code %d", exit.ExitCode)
+			if exit.Reason != "" && exit.Reason != "Error" {
+				lead += " (" + exit.Reason + ")"
+			}
+			return join(lead, exit.Message)
+		}
+		if w := container.State.Waiting; w != nil && w.Reason != "" && w.Reason != "ContainerCreating" && w.Reason != "PodInitializing" {
+			return "container " + container.Name + " is in " + w.Reason
+		}
+	}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+			return join("its pod is not scheduled", condition.Message)
+		}
+	}
+	if pod.Status.Phase == corev1.PodFailed {
+		return join(cmp.Or(pod.Status.Reason, "its pod failed"), pod.Status.Message)
+	}
+	return ""
+}

@@ -1,0 +1,114 @@
+package hook
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+const (
+	// jobTTL removes a Job that Interlock could not. It is long, since the result is lost with the Job.
+	jobTTL = 24 * time.Hour
+	// deadlineMargin lets Interlock's own timeout, which has the better message, come before the Job's.
+	deadlineMargin = time.Minute
+	// maxJobPrefix leaves room in a label value for the attempt's ID.
+	maxJobPrefix = 46
+)
+
+// placement is nil unless the hook runs as a Job.
+func (s *step) placement() *interlockv1.JobPlacement {
+	switch spec := s.Hook.Spec; {
+	case spec.Script != nil:
+		return &spec.Script.JobPlacement
+	case spec.Job != nil:
+		return &spec.Job.JobPlacement
+	default:
+		return nil
+	}
+}
+
+func (s *step) nameJob(placement interlockv1.JobPlacement) state.HookJob {
+	prefix := strings.ReplaceAll(s.Name[:min(len(s.Name), maxJobPrefix)], ".", "-")
+	job := state.HookJob{Name: prefix + "-" + s.attemptID()}
+	if placement.RunIn == interlockv1.RunInWorkload || placement.RunIn == interlockv1.RunOnNode {
+		job.WorkloadNamespace = cmp.Or(placement.Namespace, metav1.NamespaceSystem)
+	}
+	return job
+}
+
+// jobKey is never in another namespace of the management cluster than the Machine's.
+func (s *step) jobKey() client.ObjectKey {
+	return client.ObjectKey{Namespace: cmp.Or(s.Run.Job.WorkloadNamespace, s.Machine.Namespace), Name: s.Run.Job.Name}
+}
+
+// buildJob gives the Job no owner: a foreground deletion of the Machine would collect it just when it has to run.
+func (s *step) buildJob() *batchv1.Job {
+	template, key, facts := s.jobTemplate(), s.jobKey(), s.facts()
+	job := &batchv1.Job{
+		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: template.Labels, Annotations: template.Annotations},
+		Spec:       template.Spec,
+	}
+	pod := &job.Spec.Template
+	for _, meta := range []*metav1.ObjectMeta{&job.ObjectMeta, &pod.ObjectMeta} {
+		metav1.SetMetaDataLabel(meta, interlockv1.HookLabel, s.Name)
+		metav1.SetMetaDataAnnotation(meta, interlockv1.HookMachineAnnotation, s.Machine.Name)
+	}
+	job.Spec.TTLSecondsAfterFinished = ptr.To(int32(jobTTL.Seconds()))
+	if job.Spec.ActiveDeadlineSeconds == nil {
+		job.Spec.ActiveDeadlineSeconds = ptr.To(int64((s.timeout() + deadlineMargin).Seconds()))
+	}
+	pod.Spec.RestartPolicy = cmp.Or(pod.Spec.RestartPolicy, corev1.RestartPolicyNever)
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			containers[i].Env = withFacts(facts.env(), containers[i].Env)
+		}
+	}
+	if s.placement().RunIn == interlockv1.RunOnNode {
+		pod.Spec.NodeName = facts.Node
+		pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{Operator: corev1.TolerationOpExists})
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, clusterv1.PodDrainLabel, "skip")
+	}
+	return job
+}
+
+// withFacts puts the facts first, so that the user's variables can refer to them, and lets none be replaced.
+func withFacts(facts, own []corev1.EnvVar) []corev1.EnvVar {
+	return slices.Concat(facts, slices.DeleteFunc(own, func(variable corev1.EnvVar) bool {
+		return slices.ContainsFunc(facts, func(fact corev1.EnvVar) bool { return fact.Name == variable.Name })
+	}))
+}
+
+func (s *step) jobTemplate() *batchv1.JobTemplateSpec {
+	if s.Hook.Spec.Job != nil {
+		return s.Hook.Spec.Job.Template.DeepCopy()
+	}
+	script := s.Hook.Spec.Script.DeepCopy()
+	return &batchv1.JobTemplateSpec{Spec: batchv1.JobSpec{
+		BackoffLimit: ptr.To[int32](0),
+		Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+			ServiceAccountName:           script.ServiceAccountName,
+			AutomountServiceAccountToken: ptr.To(script.ServiceAccountName != ""),
+			SecurityContext: &corev1.PodSecurityContext{
+				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			},
+			Containers: []corev1.Container{{
+				Name:            "script",
+				Image:           script.Image,
+				Command:         []string{"/bin/sh", "-c", literal(script.Source), s.Name},
+				Env:             script.Env,
+				SecurityContext: &corev1.SecurityContext{AllowPrivilegeEscalation: ptr.To(false)},
+			}},
+		}},
+	}}
+}

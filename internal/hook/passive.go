@@ -1,0 +1,69 @@
+package hook
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/ast"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/expression"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+func (s *step) lookAtApproval() sighting {
+	key := interlockv1.ApproveAnnotationPrefix + "/" + s.Name
+	who, found := s.Machine.Annotations[key]
+	if who = strings.TrimSpace(who); found && !strings.EqualFold(who, "false") && !strings.EqualFold(who, "no") {
+		return sighting{result: state.HookSucceeded, detail: join("approved", who)}
+	}
+	detail := fmt.Sprintf("to approve, annotate the Machine with %s=<your name>", key)
+	if message := s.Hook.Spec.Approval.Message; message != "" {
+		detail += " (" + oneLine(message) + ")"
+	}
+	return sighting{detail: detail}
+}
+
+func (s *step) lookAtExpression(ctx context.Context) sighting {
+	source := s.Hook.Spec.Wait.Expression
+	if err := expression.Check(source); err != nil {
+		return sighting{result: state.HookFailed, detail: "spec.wait.expression: " + err.Error()}
+	}
+	// A Node that cannot be read must not pass for one that is gone.
+	if s.Node == nil && !s.NodeDead && readsNode(source) {
+		return sighting{detail: "the Node cannot be read", cutOff: true, unknown: true}
+	}
+	met, err := expression.Eval(ctx, source, expression.Input{Node: s.Node, Machine: s.Machine, Cluster: s.Cluster})
+	switch {
+	case err == nil && met:
+		return sighting{result: state.HookSucceeded}
+	case s.NodeDead && !s.readiness() && readsNode(source):
+		return sighting{result: state.HookSkipped, detail: nodeGone}
+	case err != nil:
+		// Most often a label or annotation that has yet to appear.
+		return sighting{detail: oneLine(fmt.Sprintf("`%s` cannot be evaluated yet: %v", source, err))}
+	default:
+		return sighting{detail: oneLine("`" + source + "` is false")}
+	}
+}
+
+var parser = sync.OnceValues(func() (*cel.Env, error) { return cel.NewEnv(cel.OptionalTypes()) })
+
+// readsNode reports whether the expression uses the variable node. The word in a string or as a field does not count.
+func readsNode(source string) bool {
+	env, err := parser()
+	if err != nil {
+		return true
+	}
+	parsed, issues := env.Parse(source)
+	if issues.Err() != nil {
+		return true
+	}
+	uses := ast.MatchDescendants(ast.NavigateAST(parsed.NativeRep()), func(e ast.NavigableExpr) bool {
+		return e.Kind() == ast.IdentKind && e.AsIdent() == "node"
+	})
+	return len(uses) > 0
+}

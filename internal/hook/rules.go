@@ -1,0 +1,121 @@
+package hook
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"time"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+)
+
+const (
+	// defaultTimeout is the CRD's default, and the timeout of a hook that is missing.
+	defaultTimeout = 600 * time.Second
+
+	firstReadinessBackoff = 2 * time.Second
+	maxReadinessBackoff   = 2 * time.Minute
+
+	nodeGone = "it needs the Node, which is dead or gone"
+)
+
+var defaultRunOn = []interlockv1.DeletionCause{
+	interlockv1.CauseRollout, interlockv1.CauseScaleDown, interlockv1.CauseManual, interlockv1.CauseRemediation,
+}
+
+// teardown is also true for a deletion that began for another cause before the Cluster's did.
+func (s *step) teardown() bool {
+	return !s.readiness() && (s.Cause == interlockv1.CauseClusterDeletion || s.Cluster == nil || !s.Cluster.DeletionTimestamp.IsZero())
+}
+
+func (s *step) cause() interlockv1.DeletionCause {
+	if s.teardown() {
+		return interlockv1.CauseClusterDeletion
+	}
+	return s.Cause
+}
+
+func (s *step) runOn() []interlockv1.DeletionCause {
+	if len(s.Hook.Spec.RunOn) == 0 {
+		return defaultRunOn
+	}
+	return s.Hook.Spec.RunOn
+}
+
+// bounded reports whether the hook may hold the Machine only until its timeout, whatever onFailure says.
+func (s *step) bounded() bool {
+	return s.teardown() || s.Cause == interlockv1.CauseRemediation || s.Phase == interlockv1.PhasePostTerminate
+}
+
+func (s *step) continues() bool {
+	return !s.readiness() && s.Hook.Spec.OnFailure == interlockv1.FailureContinue
+}
+
+// movesOn reports whether a failure lets the Machine go by now.
+func (s *step) movesOn() bool { return s.continues() || (s.bounded() && s.expired()) }
+
+// passive hooks only look, so there is nothing to announce, stop or repeat.
+func (s *step) passive() bool { return s.Hook.Spec.Wait != nil || s.Hook.Spec.Approval != nil }
+
+// timed is false for a passive readiness hook, whose next attempt would be the same wait.
+func (s *step) timed() bool { return !s.readiness() || !s.passive() }
+
+func (s *step) timeout() time.Duration {
+	if s.Hook == nil || s.Hook.Spec.TimeoutSeconds <= 0 {
+		return defaultTimeout
+	}
+	return time.Duration(s.Hook.Spec.TimeoutSeconds) * time.Second
+}
+
+func (s *step) deadline() time.Time { return s.Run.StartedAt.Add(s.timeout()) }
+
+func (s *step) expired() bool { return s.timed() && !s.now.Before(s.deadline()) }
+
+func (s *step) nextAttemptAt() time.Time {
+	return s.Run.FinishedAt.Add(backoff(firstReadinessBackoff, maxReadinessBackoff, s.Run.Attempt))
+}
+
+// needsDeadNode is never true for readiness, where a skip would read as a pass.
+func (s *step) needsDeadNode() bool {
+	placement := s.placement()
+	return placement != nil && placement.RunIn == interlockv1.RunOnNode && !s.readiness() &&
+		(s.NodeDead || s.Phase == interlockv1.PhasePostTerminate)
+}
+
+// actionDigest changes with what the hook does. Such an edit replaces a running attempt; others only retry a failed one.
+func (s *step) actionDigest() string {
+	spec := s.Hook.Spec
+	return digest(4, spec.Script, spec.Job, spec.HTTP, spec.Wait, spec.Approval)
+}
+
+func (s *step) settingsDigest() string {
+	spec := s.Hook.Spec
+	return digest(4, spec.RunOn, spec.TimeoutSeconds, spec.OnFailure)
+}
+
+func (s *step) retryDigest() string {
+	if value := s.Machine.Annotations[interlockv1.RetryAnnotation]; value != "" {
+		return digest(4, value)
+	}
+	return ""
+}
+
+// idempotencyKey is the same for every attempt of this hook in this phase of this Machine's life.
+func (s *step) idempotencyKey() string {
+	return digest(16, s.Machine.Namespace, s.Machine.Name, s.Machine.UID, s.Phase, s.Name, s.Scope)
+}
+
+func (s *step) attemptID() string {
+	return digest(5, s.idempotencyKey(), s.Run.Action, s.Run.Attempt, s.Run.StartedAt.Unix())
+}
+
+func digest(bytes int, values ...any) string {
+	// API types, strings and numbers always marshal.
+	data, _ := json.Marshal(values)
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:bytes])
+}
+
+func backoff(first, limit time.Duration, failures int) time.Duration {
+	return min(first<<min(failures, 16), limit)
+}

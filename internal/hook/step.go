@@ -1,0 +1,228 @@
+package hook
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+const (
+	// troubleRecheck is for trouble whose end no watch would show.
+	troubleRecheck = 5 * time.Second
+	// teardownPatience is how long a teardown waits for an API or Secret to come back. It covers a restart of the
+	// manager, after which no workload cluster is connected yet.
+	teardownPatience = 15 * time.Second
+)
+
+// step is the working state of one call to Step. Its Run starts as the stored one, and is what Step returns.
+type step struct {
+	Request
+	runner *Runner
+	now    time.Time
+}
+
+// sighting is what one look at a running hook shows.
+type sighting struct {
+	// result is empty while the hook runs.
+	result state.HookResult
+	detail string
+	// cutOff means that the workload API or the Secret that the hook needs is not there.
+	cutOff bool
+	// unknown means that the hook may well have ended, but that cannot be seen now.
+	unknown   bool
+	recheckAt time.Time
+}
+
+func (r *Runner) newStep(request Request) *step {
+	return &step{Request: request, runner: r, now: r.options.Clock.Now()}
+}
+
+func (s *step) take(ctx context.Context) Progress {
+	if s.Run.Scope != s.Scope {
+		s.stop(ctx)
+		s.Run = state.HookRun{Scope: s.Scope}
+	}
+	switch {
+	case s.Run.Result == state.HookSucceeded, s.Run.Result == state.HookSkipped:
+		return s.done(ctx)
+	case s.Hook == nil:
+		return s.missing(ctx)
+	case !s.readiness() && !slices.Contains(s.runOn(), s.cause()):
+		return s.finish(ctx, state.HookSkipped, "runOn does not include "+string(s.cause()))
+	case s.Run.Action != s.actionDigest():
+		return s.start(ctx)
+	case s.Run.Result == state.HookFailed:
+		return s.failed(ctx)
+	default:
+		return s.running(ctx)
+	}
+}
+
+// start begins an attempt. One that has effects is only announced here, and is set off once that is stored.
+func (s *step) start(ctx context.Context) Progress {
+	s.stop(ctx)
+	previous := s.Run
+	s.Run = state.HookRun{Scope: s.Scope, StartedAt: s.stamp(), Action: s.actionDigest(), Settings: s.settingsDigest()}
+	if previous.Action != "" {
+		s.Run.Attempt = previous.Attempt + 1
+	}
+	if previous.Result == state.HookFailed {
+		s.Run.Message = previous.Message
+	}
+	if s.passive() {
+		return s.running(ctx)
+	}
+	if placement := s.placement(); placement != nil {
+		s.Run.Job = s.nameJob(*placement)
+	}
+	return s.onceStored()
+}
+
+func (s *step) running(ctx context.Context) Progress {
+	seen := s.look(ctx)
+	if seen.result != "" {
+		return s.finish(ctx, seen.result, seen.detail)
+	}
+
+	if !seen.cutOff || !s.teardown() {
+		s.Run.CutOffSince = metav1.Time{}
+	} else {
+		if s.Run.CutOffSince.IsZero() {
+			s.Run.CutOffSince = s.stamp()
+		}
+		giveUpAt := s.Run.CutOffSince.Add(teardownPatience)
+		if !s.now.Before(giveUpAt) {
+			return s.finish(ctx, state.HookSkipped, "the Cluster is being deleted, and "+seen.detail)
+		}
+		seen.recheckAt = earliest(seen.recheckAt, giveUpAt)
+	}
+
+	// A failure that would hold anyway is not declared blind: the hook may have succeeded meanwhile.
+	if s.expired() && (!seen.unknown || s.bounded() || s.continues()) {
+		s.Run.TimedOut = true
+		return s.finish(ctx, state.HookFailed, join(fmt.Sprintf("timed out after %ds", int(s.timeout().Seconds())), seen.detail))
+	}
+	if s.timed() && !s.expired() {
+		seen.recheckAt = earliest(seen.recheckAt, s.deadline())
+	}
+	return s.waiting(seen.detail, seen.recheckAt)
+}
+
+func (s *step) look(ctx context.Context) sighting {
+	switch spec := s.Hook.Spec; {
+	case spec.Approval != nil:
+		return s.lookAtApproval()
+	case spec.Wait != nil:
+		return s.lookAtExpression(ctx)
+	case spec.HTTP != nil:
+		return s.lookAtCall(ctx)
+	case s.placement() != nil:
+		return s.lookAtJob(ctx)
+	default:
+		return sighting{result: state.HookFailed, detail: "spec has none of script, job, http, wait and approval"}
+	}
+}
+
+// finish records a result. A Job is the only proof of its result, so nothing more happens until that is stored.
+func (s *step) finish(ctx context.Context, result state.HookResult, message string) Progress {
+	if s.Run.StartedAt.IsZero() {
+		s.Run.StartedAt = s.stamp()
+	}
+	s.Run.Result, s.Run.Message, s.Run.FinishedAt = result, oneLine(message), s.stamp()
+	s.Run.NotBefore, s.Run.CutOffSince = metav1.Time{}, metav1.Time{}
+	s.runner.calls.cancel(s.machineKey(), s.callKey())
+	if result == state.HookFailed {
+		s.Run.Retry = s.retryDigest()
+	} else {
+		s.Run.TimedOut = false
+	}
+
+	switch {
+	case s.Run.Job.Name != "":
+		return s.onceStored()
+	case result == state.HookFailed && !s.movesOn():
+		return s.held()
+	default:
+		return s.done(ctx)
+	}
+}
+
+func (s *step) failed(ctx context.Context) Progress {
+	if s.passive() {
+		// An approval or a condition that comes late still counts.
+		if seen := s.look(ctx); seen.result == state.HookSucceeded || seen.result == state.HookSkipped {
+			return s.finish(ctx, seen.result, seen.detail)
+		}
+	}
+	asked := s.retryDigest() != "" && s.retryDigest() != s.Run.Retry
+	switch {
+	case s.movesOn():
+		return s.done(ctx)
+	case asked, s.Run.Settings != s.settingsDigest(), s.readiness() && !s.now.Before(s.nextAttemptAt()):
+		return s.start(ctx)
+	case s.needsDeadNode():
+		return s.finish(ctx, state.HookSkipped, nodeGone)
+	}
+	// A Job that failed by itself stays while the Machine is held, for its logs.
+	if s.Run.TimedOut {
+		s.stop(ctx)
+	}
+	return s.held()
+}
+
+func (s *step) missing(ctx context.Context) Progress {
+	if s.Run.StartedAt.IsZero() {
+		s.Run.StartedAt = s.stamp()
+	}
+	absent := fmt.Sprintf("MachineHook %s/%s does not exist", s.Machine.Namespace, s.Name)
+	switch {
+	case s.teardown():
+		return s.finish(ctx, state.HookSkipped, "the Cluster is being deleted, and "+absent)
+	case s.bounded() && s.expired():
+		return s.finish(ctx, state.HookSkipped, absent)
+	}
+	return s.notFound(absent)
+}
+
+func (s *step) done(ctx context.Context) Progress {
+	s.stop(ctx)
+	// What could not be deleted is left to its deadline and TTL.
+	s.Run.Job = state.HookJob{}
+	return Progress{Run: s.Run, Done: true, Message: s.Run.Message}
+}
+
+// stop ends whatever the run has going. A Job that cannot be reached holds nothing up.
+func (s *step) stop(ctx context.Context) {
+	s.runner.calls.cancel(s.machineKey(), s.callKey())
+	if err := s.deleteJob(ctx); err != nil {
+		ctrl.LoggerFrom(ctx).V(2).Info("Could not delete a hook's Job", "hook", s.Name, "err", err)
+		return
+	}
+	s.Run.Job = state.HookJob{}
+}
+
+func (s *step) machineKey() client.ObjectKey { return client.ObjectKeyFromObject(s.Machine) }
+
+func (s *step) readiness() bool { return s.Phase == interlockv1.PhaseReadiness }
+
+// stamp is now, rounded up to the second that the record can hold, so that no timeout comes early.
+func (s *step) stamp() metav1.Time { return roundUp(s.now) }
+
+func roundUp(t time.Time) metav1.Time {
+	return metav1.NewTime(t.Add(time.Second - 1).Truncate(time.Second))
+}
+
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || b.Before(a) {
+		return b
+	}
+	return a
+}
