@@ -50,7 +50,7 @@ type envOption func(*envOptions)
 func withOwnManager(o *envOptions) { o.sandbox, o.ownManager = bareSandbox, true }
 
 // withNoManager leaves it to the test to call startManager.
-func withNoManager(o *envOptions) { o.sandbox = bareSandbox }
+var withNoManager = inSandbox(bareSandbox)
 
 // withOwnWorkload gives the Cluster an API server of its own, for cluster-wide objects and outages. It costs seconds.
 func withOwnWorkload(o *envOptions) { o.ownWorkload = true }

@@ -9,6 +9,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -53,7 +54,7 @@ func TestManagerKilledAtEachWait(t *testing.T) {
 	e.Expect(e.servingNodes(pool)()).To(ConsistOf(replacement))
 
 	whileDead(func() { e.must(app.SetBudget(e.ctx, 1)) })
-	e.Eventually(e.machine(old)).Should(haveCondition(clusterv1.MachineDeletingCondition, "True", clusterv1.MachineDeletingWaitingForPreTerminateHookReason))
+	e.Eventually(e.machine(old)).Should(haveCondition(clusterv1.MachineDeletingCondition, metav1.ConditionTrue, clusterv1.MachineDeletingWaitingForPreTerminateHookReason))
 
 	// A pod slips onto the drained Node, which the last look must find.
 	whileDead(func() {
@@ -109,6 +110,34 @@ func TestManagerKilledAfterEachStep(t *testing.T) {
 	e.Expect(kills).To(BeNumerically(">=", 4))
 	e.Expect(e.Terminations()).To(And(HaveLen(len(old)), HaveEach(And(HaveField("Name", BeElementOf(old)), beDrained()))))
 	e.must(app.WaitReady(e.ctx))
+}
+
+func TestStandbyFinishesTheLeadersDrain(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, withNoManager)
+	leader := e.startManager(sandbox.InterlockOptions{LeaderElect: true})
+	e.newPolicy("workers")
+	name, app := e.blockedDrain(sandbox.PoolOptions{})
+	e.startManager(sandbox.InterlockOptions{LeaderElect: true})
+
+	leader.Kill()
+	e.must(app.SetBudget(e.ctx, 1))
+	e.Expect(e.terminated(name)).To(beDrained())
+}
+
+func TestDrainOutlastsAWorkloadOutage(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, withOwnWorkload)
+	e.newPolicy("workers")
+	name, app := e.blockedDrain(sandbox.PoolOptions{NodeDrainTimeoutSeconds: 1})
+
+	e.Workload.Process.Kill()
+	e.Eventually(e.machine(name)).Should(haveCondition(interlockv1.DrainingSucceededCondition, metav1.ConditionUnknown, interlockv1.WorkloadUnreachableReason))
+	e.Consistently(e.InstanceRunning).WithArguments(name).Should(BeTrue())
+
+	e.must(e.Workload.Process.Start(e.ctx))
+	e.must(app.SetBudget(e.ctx, 1))
+	e.Expect(e.terminated(name)).To(beDrained())
 }
 
 // interlockStep sums up how far Interlock has brought a Machine.

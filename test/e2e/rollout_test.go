@@ -139,3 +139,20 @@ func TestRunningMachinesAreAdoptedAndGivenBack(t *testing.T) {
 	e.Eventually(pool.Machines).WithArguments(e.ctx).Should(HaveEach(givenBack))
 	e.Consistently(undisturbed).Should(Succeed())
 }
+
+func TestOnlySelectingPoliciesApply(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, withCluster(sandbox.ClusterOptions{Labels: map[string]string{"env": "prod"}}))
+	for _, environment := range []string{"prod", "staging"} {
+		e.newPolicy(environment, withGates(interlockv1.Gate{Name: environment, MatchLabels: map[string]string{"example.com/never": "true"}}),
+			func(spec *interlockv1.LifecyclePolicySpec) {
+				spec.ClusterSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"env": environment}}
+			})
+	}
+	selected := e.newMachineIn(e.newPool(sandbox.PoolOptions{Replicas: 1}))
+	_, others := e.runningPool(sandbox.PoolOptions{Name: "others", Replicas: 1})
+
+	e.Eventually(e.machine(selected)).Should(And(failGates(`"prod"`), Not(failGates(`"staging"`))))
+	e.Expect(e.machine(others[0])()).To(And(
+		HaveField("Annotations", Not(HaveKey(ContainSubstring("interlock")))), HaveField("Spec.ReadinessGates", BeEmpty())))
+}
