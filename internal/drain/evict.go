@@ -16,6 +16,8 @@ import (
 	"sigs.k8s.io/cluster-api/controllers/noderefutil"
 	capidrain "sigs.k8s.io/cluster-api/core/reconcilers/machine/drain"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-interlock/interlock/internal/text"
 )
 
 // evictionTimeout cuts short client-go's own waiting when the API server answers an eviction with Retry-After.
@@ -135,7 +137,7 @@ func (p *pass) reportBudgets(pods []*corev1.Pod, budgets budgets, refused bool) 
 		var obstacle string
 		switch {
 		case len(covering) > 1:
-			obstacle = "PodDisruptionBudgets " + list(covering) + " overlap, so Kubernetes refuses every eviction"
+			obstacle = "PodDisruptionBudgets " + text.List(covering, maxNames) + " overlap, so Kubernetes refuses every eviction"
 		case len(covering) == 1 && (refused || budgets[covering[0]].Status.DisruptionsAllowed == 0):
 			obstacle = "PodDisruptionBudget " + covering[0] + " allows 0 disruptions"
 		default:

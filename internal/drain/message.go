@@ -2,18 +2,18 @@ package drain
 
 import (
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-interlock/interlock/internal/text"
 )
 
 const (
 	maxNames      = 3
 	maxObstacles  = 4
-	maxErrorRunes = 300
+	maxErrorBytes = 300
 )
 
 func (p *pass) message() string {
@@ -24,11 +24,11 @@ func (p *pass) message() string {
 	parts = append(parts, p.waits...)
 
 	lead := "Draining"
-	if p.report.Blocked {
-		lead = "Drain blocked, running"
-	}
 	if !p.StartedAt.IsZero() {
-		lead += " since " + p.StartedAt.UTC().Format(time.RFC3339)
+		lead += " since " + text.Time(p.StartedAt)
+	}
+	if p.report.Blocked {
+		lead += ", and blocked"
 	}
 	if len(parts) == 0 {
 		return lead
@@ -48,22 +48,9 @@ func podNames(pods []*corev1.Pod) string {
 	for i, pod := range pods {
 		names[i] = nameOf(pod)
 	}
-	return "pods " + list(names)
+	return "pods " + text.List(names, maxNames)
 }
 
-// list is sorted and bounded, so that a message changes only when the facts do.
-func list(names []string) string {
-	names = slices.Sorted(slices.Values(names))
-	if len(names) <= maxNames {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNames], ", "), len(names)-maxNames)
-}
-
-func shorten(text string) string {
-	runes := []rune(strings.Join(strings.Fields(text), " "))
-	if len(runes) > maxErrorRunes {
-		return string(runes[:maxErrorRunes]) + "..."
-	}
-	return string(runes)
+func shorten(message string) string {
+	return text.Truncate(strings.Join(strings.Fields(message), " "), maxErrorBytes)
 }

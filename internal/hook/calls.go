@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/text"
 )
 
 const (
@@ -52,7 +53,7 @@ func (s *step) lookAtCall(ctx context.Context) sighting {
 		seen.recheckAt = last.nextAt
 		return seen
 	case last.count == 0 && s.now.Before(s.Run.NotBefore.Time):
-		return sighting{detail: "the endpoint asked to wait until " + format(s.Run.NotBefore.Time), recheckAt: s.Run.NotBefore.Time}
+		return sighting{detail: "the endpoint asked to wait until " + text.Time(s.Run.NotBefore.Time), recheckAt: s.Run.NotBefore.Time}
 	}
 
 	// Read for each request, so that a Secret that was corrected or rotated takes effect.

@@ -8,10 +8,11 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/text"
 )
 
 const (
-	maxMessageRunes = 400
+	maxMessageBytes = 400
 	// storeRecheck is a backstop: storing the run changes the Machine, which brings the next step at once.
 	storeRecheck = time.Second
 )
@@ -39,9 +40,9 @@ func (s *step) runningMessage(detail string) string {
 	if s.Hook != nil && s.passive() {
 		verb = "waiting"
 	}
-	message := fmt.Sprintf("hook %s has been %s since %s", s.Name, verb, format(s.Run.StartedAt.Time))
+	message := fmt.Sprintf("hook %s has been %s since %s", s.Name, verb, text.Time(s.Run.StartedAt.Time))
 	if s.timed() {
-		message += fmt.Sprintf(" (timeout at %s)", format(s.deadline()))
+		message += fmt.Sprintf(" (timeout at %s)", text.Time(s.deadline()))
 	}
 	message = join(message, detail)
 	if s.Run.Result == "" && s.Run.Message != "" {
@@ -55,10 +56,10 @@ func (s *step) runningMessage(detail string) string {
 
 func (s *step) held() Progress {
 	progress := Progress{Run: s.Run, Reason: interlockv1.HookFailedReason}
-	progress.Message = fmt.Sprintf("hook %s failed at %s: %s. ", s.Name, format(s.Run.FinishedAt.Time), s.Run.Message)
+	progress.Message = fmt.Sprintf("hook %s failed at %s: %s. ", s.Name, text.Time(s.Run.FinishedAt.Time), s.Run.Message)
 	if s.readiness() {
 		progress.RecheckAt = s.nextAttemptAt()
-		progress.Message += "It runs again at " + format(progress.RecheckAt)
+		progress.Message += "It runs again at " + text.Time(progress.RecheckAt)
 		return progress
 	}
 	progress.Message += fmt.Sprintf("To retry, edit the MachineHook or give annotation %s a new value; to skip it, %s",
@@ -68,7 +69,7 @@ func (s *step) held() Progress {
 
 func (s *step) notFound(absent string) Progress {
 	progress := Progress{Run: s.Run, Reason: interlockv1.HookNotFoundReason}
-	progress.Message = fmt.Sprintf("%s (waiting since %s). Create it", absent, format(s.Run.StartedAt.Time))
+	progress.Message = fmt.Sprintf("%s (waiting since %s). Create it", absent, text.Time(s.Run.StartedAt.Time))
 	if !s.readiness() {
 		progress.Message += ", or " + s.override()
 	}
@@ -78,7 +79,7 @@ func (s *step) notFound(absent string) Progress {
 func (s *step) withLimit(progress Progress) Progress {
 	if s.bounded() {
 		progress.RecheckAt = s.deadline()
-		progress.Message += ". The Machine moves on regardless at " + format(progress.RecheckAt)
+		progress.Message += ". The Machine moves on regardless at " + text.Time(progress.RecheckAt)
 	}
 	return progress
 }
@@ -86,8 +87,6 @@ func (s *step) withLimit(progress Progress) Progress {
 func (s *step) override() string {
 	return "remove annotation " + s.Phase.Annotation(s.Name)
 }
-
-func format(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 func join(lead, detail string) string {
 	if detail == "" {
@@ -97,11 +96,7 @@ func join(lead, detail string) string {
 }
 
 // oneLine makes text from a pod or a person safe for a terminal, and short enough for the record.
-func oneLine(text string) string {
-	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
-	runes := []rune(strings.Join(words, " "))
-	if len(runes) > maxMessageRunes {
-		return string(runes[:maxMessageRunes]) + "..."
-	}
-	return string(runes)
+func oneLine(message string) string {
+	words := strings.FieldsFunc(message, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	return text.Truncate(strings.Join(words, " "), maxMessageBytes)
 }
