@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/workload"
@@ -106,7 +107,7 @@ func (r *Reconciler) gather(ctx context.Context, cluster *clusterv1.Cluster) (*s
 	}
 	var machines clusterv1.MachineList
 	err = r.Client.List(ctx, &machines, client.InNamespace(cluster.Namespace),
-		client.MatchingLabels{clusterv1.ClusterNameLabel: cluster.Name}, client.UnsafeDisableDeepCopy)
+		client.MatchingFields{fleet.ClusterIndex: cluster.Name}, client.UnsafeDisableDeepCopy)
 	s.machines = machines.Items
 	return s, err
 }
