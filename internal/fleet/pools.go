@@ -81,23 +81,23 @@ func (f *Fleet) addPools() {
 func (p *Pool) follow(deployment *clusterv1.MachineDeployment, sets []*clusterv1.MachineSet) {
 	p.Kind, p.Selector = replacement.OnDelete, deployment.Spec.Selector
 	current, _, _, _ := mdutil.FindNewAndOldMachineSets(deployment, sets, metav1.Now())
-	wanted := 0
 	if current != nil {
-		p.Revision, wanted = current.Name, int(ptr.Deref(current.Spec.Replicas, 0))
+		p.Revision = current.Name
 	}
 	if !mdutil.IsRollingUpdate(deployment) || deployment.Spec.Replicas == nil {
 		return
 	}
 	p.Kind, p.MaxUnavailable = replacement.Rolling, int(mdutil.MaxUnavailable(*deployment))
 
-	room := p.Desired + int(mdutil.MaxSurge(*deployment))
+	surge := replacement.Surge{
+		Desired: p.Desired, MaxSurge: int(mdutil.MaxSurge(*deployment)), Paused: ptr.Deref(deployment.Spec.Paused, false),
+	}
 	for _, set := range sets {
-		room -= max(int(ptr.Deref(set.Spec.Replicas, 0)), p.sizes[set.Name])
+		surge.Sets = append(surge.Sets, replacement.Set{
+			Wanted: int(ptr.Deref(set.Spec.Replicas, 0)), Size: p.sizes[set.Name], Current: set == current,
+		})
 	}
-	if room > 0 && !ptr.Deref(deployment.Spec.Paused, false) {
-		wanted += room
-	}
-	p.Due = p.Due || min(wanted, p.Desired) > p.sizes[p.Revision]
+	p.Due = p.Due || surge.Due()
 }
 
 // addControlPlane goes by the Cluster's status, which holds for every control plane provider.

@@ -49,12 +49,12 @@ func (p *planner) slotOf(m *Machine) string {
 	return m.Name
 }
 
-// size is what a percentage is taken of. A rollout's surge does not add to it.
+// size is what a percentage is taken of. Neither a rollout's surge nor what is set aside adds to it.
 func (p *planner) size(machines []*Machine) int {
 	members, rolling := map[state.Owner]int{}, map[state.Owner]bool{}
 	for _, m := range machines {
 		members[m.Owner]++
-		rolling[m.Owner] = rolling[m.Owner] || m.Outdated
+		rolling[m.Owner] = rolling[m.Owner] || m.Outdated || m.SetAside != NotAside
 	}
 	total := 0
 	for owner, n := range members {

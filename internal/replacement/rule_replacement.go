@@ -41,18 +41,25 @@ func isPending(s *Machine) bool {
 }
 
 func (p *planner) replaceFirst(m *Machine, pool Pool, siblings []*Machine) *Decision {
-	scalingDown := m.Cause == interlockv1.CauseScaleDown || (m.Cause == interlockv1.CauseManual && len(siblings) >= pool.Desired+1)
-	ownersChoice := pool.Kind == Rolling && m.Cause == interlockv1.CauseRollout
-	if !m.Rules.ReplaceFirst || m.SetAside != NotAside || !pool.Kind.CanSetAside() || scalingDown || ownersChoice {
+	// An owner that has enough Machines without this one makes no other, whatever it was deleted for.
+	scalingDown := m.Cause == interlockv1.CauseScaleDown || count(siblings, func(s *Machine) bool { return !s.leaving() }) >= pool.Desired
+	if !m.Rules.ReplaceFirst || m.SetAside != NotAside || !pool.Kind.CanSetAside() || scalingDown {
 		return nil
 	}
 	if ahead := first(p.byOwner[m.Owner], func(s *Machine) bool {
 		return s.SetAside == ForReplacement && s.Stage != Terminated
-	}); ahead != nil {
+	}); ahead != nil && !isWedged(pool, siblings) {
 		return waitFor(ahead.Name, "Machine %s is being replaced first, and each costs an extra instance. This one follows when it is gone", ahead.Name)
 	}
 	return setAside(m)
 }
+
+// isWedged reports whether a rolling update has a broken Machine that it will not delete while it counts a held one.
+func isWedged(pool Pool, siblings []*Machine) bool {
+	return pool.Kind == Rolling && first(siblings, (*Machine).leaving) == nil && first(siblings, isBroken) != nil
+}
+
+func isBroken(s *Machine) bool { return !s.Serving }
 
 // limitUnavailable lets no more Machines go unreplaced than the owner's maxUnavailable, or one if that is what it
 // takes to make room.
@@ -64,11 +71,11 @@ func limitUnavailable(m *Machine, pool Pool, siblings []*Machine, short int) *De
 	if ahead := first(siblings, (*Machine).leaving); ahead != nil {
 		return waitFor(ahead.Name, "%s has no room for a replacement until Machine %s is gone", m.Owner, ahead.Name)
 	}
-	broken := first(siblings, func(s *Machine) bool { return !s.Serving })
+	broken := first(siblings, isBroken)
 	switch {
 	case broken == nil:
 		return nil
-	case m.SetAside == NotAside && pool.Kind == Rolling:
+	case m.SetAside == NotAside && isWedged(pool, siblings):
 		// The rollout cannot move while it counts this Machine, and cannot spare it either.
 		return setAside(m)
 	case m.SetAside != NotAside, m.Stage == Candidate, short > 1 && pool.Kind != ControlPlane:
