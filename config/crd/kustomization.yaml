@@ -4,3 +4,8 @@ resources:
 - bases/interlock.cluster.x-k8s.io_lifecyclepolicies.yaml
 - bases/interlock.cluster.x-k8s.io_machinehooks.yaml
 - bases/interlock.cluster.x-k8s.io_machinemaintenances.yaml
+
+# `clusterctl move` looks only at CRDs with this label. `clusterctl init` adds it, but `kubectl apply` would not.
+labels:
+- pairs:
+    clusterctl.cluster.x-k8s.io: ""

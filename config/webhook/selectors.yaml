@@ -1,0 +1,20 @@
+# What controller-gen's markers cannot say.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: validating-webhook-configuration
+webhooks:
+- name: delete.machine.interlock.cluster.x-k8s.io
+  objectSelector:
+    matchExpressions:
+    - {key: cluster.x-k8s.io/control-plane, operator: Exists}
+# These fail closed, and finalizers must be removable with the manager gone.
+- name: validation.lifecyclepolicy.interlock.cluster.x-k8s.io
+  matchConditions:
+  - {name: spec-changes, expression: oldObject == null || object.spec != oldObject.spec}
+- name: validation.machinehook.interlock.cluster.x-k8s.io
+  matchConditions:
+  - {name: spec-changes, expression: oldObject == null || object.spec != oldObject.spec}
+- name: validation.machinemaintenance.interlock.cluster.x-k8s.io
+  matchConditions:
+  - {name: spec-changes, expression: oldObject == null || object.spec != oldObject.spec}

@@ -1,0 +1,112 @@
+package cleanup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+func (s *sweep) cleanMachine(ctx context.Context, machine *clusterv1.Machine) {
+	if warning := consequence(machine); warning != "" {
+		s.report.Warnings = append(s.report.Warnings, fmt.Sprintf("Machine %s %s", nameOf(machine), warning))
+	}
+	// The gate goes before its condition, or the Machine would be unavailable in between.
+	if !s.edit(ctx, "Machine", machine, func() []string { return stripMachine(machine) }) {
+		return
+	}
+	conditions := []string{
+		interlockv1.HeldCondition, interlockv1.DrainingSucceededCondition, interlockv1.SchedulableCondition, interlockv1.RunnableCondition,
+	}
+	if policy.HasReadinessGate(machine) {
+		s.leave("the readiness gate and its condition on Machine "+nameOf(machine), errInTemplate)
+	} else {
+		conditions = append(conditions, interlockv1.NodeReadyPlusPlusCondition)
+	}
+	s.editStatus(ctx, "Machine", machine, func() []string {
+		return removeFrom(&machine.Status.Conditions, "condition", func(c metav1.Condition) string { return c.Type }, conditions...)
+	})
+}
+
+var errInTemplate = errors.New("the Machine template asks for it: remove it there, then run cleanup again")
+
+func consequence(machine *clusterv1.Machine) string {
+	record, _ := state.Read[state.Machine](machine)
+	hooks := policy.HookKeys(machine)
+	switch deleting := !machine.DeletionTimestamp.IsZero(); {
+	case deleting && len(hooks) > 0:
+		for i, key := range hooks {
+			_, hooks[i], _ = strings.Cut(key, "/")
+		}
+		return "is deleting: Cluster API removes it at once, without " + strings.Join(hooks, ", ")
+	case !deleting && record.SetAside != nil:
+		return fmt.Sprintf("was set aside from %s, and nothing will replace or delete it", record.SetAside.Owner)
+	default:
+		return ""
+	}
+}
+
+func stripMachine(machine *clusterv1.Machine) []string {
+	record, damage := state.Read[state.Machine](machine)
+	keys := slices.Concat(policy.HookKeys(machine),
+		[]string{interlockv1.StateAnnotation, interlockv1.RetryAnnotation, interlockv1.WaiveGatesAnnotation})
+	for key := range machine.Annotations {
+		// A hook that Interlock added may since have been handed to another owner.
+		if slices.Contains(record.Added, key) && !policy.IsHookKey(key) || strings.HasPrefix(key, interlockv1.ApproveAnnotationPrefix+"/") {
+			keys = append(keys, key)
+		}
+	}
+	removed := slices.Concat(removeAnnotations(machine, keys...), removeFinalizer(machine, interlockv1.PostTerminateFinalizer))
+
+	if record.SetAside != nil {
+		// MachineDrainRules go by the user's labels. The owner's stay off, since it has moved on.
+		for key, value := range record.SetAside.Labels {
+			if !metav1.HasLabel(machine.ObjectMeta, key) && !strings.Contains(key, clusterv1.GroupVersion.Group+"/") && key != clusterv1.MachineDeploymentUniqueLabel {
+				metav1.SetMetaDataLabel(&machine.ObjectMeta, key, value)
+			}
+		}
+	}
+
+	// An owner would put back a gate from its template, and without the condition the Machine would be unavailable.
+	fromTemplate := damage == nil && !record.AddedGate && metav1.GetControllerOf(machine) != nil && machine.DeletionTimestamp.IsZero()
+	if policy.HasReadinessGate(machine) && !fromTemplate {
+		policy.SetReadinessGate(machine, &state.Machine{AddedGate: true}, false)
+		removed = append(removed, "readiness gate "+interlockv1.NodeReadyPlusPlusCondition)
+	}
+	return removed
+}
+
+// checkTemplates finds what owners would put back. Templates are the user's, and stay as they are.
+func (s *sweep) checkTemplates(ctx context.Context, inScope client.ListOption) {
+	check := func(kind string, owner client.Object, template clusterv1.MachineTemplateSpec) {
+		machine := &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Annotations: template.Annotations}, Spec: template.Spec}
+		found := policy.HookKeys(machine)
+		if policy.HasReadinessGate(machine) {
+			found = append(found, "readiness gate "+interlockv1.NodeReadyPlusPlusCondition)
+		}
+		if len(found) > 0 {
+			s.leave(fmt.Sprintf("%s in %s %s", strings.Join(found, ", "), kind, nameOf(owner)), errInTemplate)
+		}
+	}
+	var deployments clusterv1.MachineDeploymentList
+	s.list(ctx, &deployments, inScope)
+	for _, deployment := range deployments.Items {
+		check("MachineDeployment", &deployment, deployment.Spec.Template)
+	}
+	var machineSets clusterv1.MachineSetList
+	s.list(ctx, &machineSets, inScope)
+	for _, set := range machineSets.Items {
+		if metav1.GetControllerOf(&set) == nil {
+			check("MachineSet", &set, set.Spec.Template)
+		}
+	}
+}

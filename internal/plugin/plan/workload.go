@@ -1,0 +1,133 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/gate"
+	"github.com/capi-interlock/interlock/internal/plugin/remote"
+	"github.com/capi-interlock/interlock/internal/text"
+)
+
+// tally is how one gate fares on today's Nodes.
+type tally struct {
+	id, name string
+	checked  int
+	failing  []string
+	example  string
+}
+
+func (p *planner) checkWorkload(ctx context.Context) error {
+	w, err := p.Connect()
+	if err != nil {
+		return err
+	}
+	var tallies []*tally
+	var draining []subject
+	for _, s := range p.subjects {
+		node, err := w.NodeOf(s.Machine)
+		if err != nil {
+			return err
+		}
+		if node == nil {
+			p.add(Warning, interlockv1.NoNodeReason, "there is no Node to check", s.Name)
+			continue
+		}
+		if why := fleet.Exclusion(s.Machine, s.Record, node, s.rules.Replacement.Exclusion); why != "" {
+			p.add(Warning, interlockv1.ExcludedReason, "a rollout leaves it running: "+why, s.Name)
+		} else {
+			draining = append(draining, s)
+		}
+		if tallies, err = p.checkGates(ctx, w, s, node, tallies); err != nil {
+			return err
+		}
+	}
+	for _, t := range tallies {
+		if len(t.failing) > 0 {
+			p.add(Blocker, "GateFails", fmt.Sprintf("gate %q fails on %d of %d Nodes. On %s", t.name, len(t.failing), t.checked, t.example), t.failing...)
+		}
+	}
+	return p.checkBudgets(w, draining)
+}
+
+func (p *planner) checkGates(ctx context.Context, w *remote.Workload, s subject, node *corev1.Node, tallies []*tally) ([]*tally, error) {
+	for _, g := range s.rules.Readiness.Gates {
+		if g.Hook != "" {
+			continue
+		}
+		result, err := gate.Check(ctx, g, gate.Subject{Node: node, Machine: s.Machine, Cluster: p.Fleet.Cluster, Workload: w, Now: p.Now})
+		if err != nil {
+			return nil, err
+		}
+		id := gate.ID(g)
+		at := slices.IndexFunc(tallies, func(t *tally) bool { return t.id == id })
+		if at < 0 {
+			at, tallies = len(tallies), append(tallies, &tally{id: id, name: g.Name})
+		}
+		t := tallies[at]
+		t.checked++
+		if !result.Passed {
+			if t.failing = append(t.failing, s.Name); t.example == "" {
+				t.example = node.Name + ": " + result.Message
+			}
+		}
+		if err := p.checkTolerations(w, s, node, g); err != nil {
+			return nil, err
+		}
+	}
+	return tallies, nil
+}
+
+// checkTolerations finds what today's Nodes hide: a pod that is already there does not mind a NoSchedule taint.
+func (p *planner) checkTolerations(w *remote.Workload, s subject, node *corev1.Node, g interlockv1.Gate) error {
+	if g.DaemonSet == nil && g.CriticalPods == nil {
+		return nil
+	}
+	all, err := w.DaemonSets()
+	if err != nil {
+		return err
+	}
+	taints := []string{interlockv1.NotReadyTaint}
+	if s.rules.Readiness.Continuous {
+		taints = append(taints, interlockv1.DegradedTaint)
+	}
+	for _, taint := range taints {
+		// A selector that does not parse has already failed the gate.
+		lacking, _ := gate.LackingToleration(g, all, taint)
+		for _, ds := range lacking {
+			if targets, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: ds.Spec.Template.Spec}).Match(node); targets {
+				p.add(Blocker, "MissingToleration", fmt.Sprintf("gate %q needs DaemonSet %s/%s, which cannot start on a tainted Node. Add the toleration %s",
+					g.Name, ds.Namespace, ds.Name, gate.Toleration(taint)), s.Name)
+			}
+		}
+	}
+	return nil
+}
+
+func (p *planner) checkBudgets(w *remote.Workload, subjects []subject) error {
+	var machines []*clusterv1.Machine
+	givesUp := map[string]bool{}
+	for _, s := range subjects {
+		machines = append(machines, s.Machine)
+		givesUp[s.Name] = drainLimit(s) > 0 && s.rules.Drain.OnTimeout != interlockv1.DrainTimeoutHold
+	}
+	blocks, err := w.Blocks(p.Management, p.Fleet.Cluster, machines)
+	for _, block := range blocks {
+		message := fmt.Sprintf("PodDisruptionBudget %s/%s %s (%s)", block.Namespace, block.Name, block.Why, text.List(block.Pods, 3))
+		for _, machine := range block.Machines {
+			if givesUp[machine.Name] {
+				p.add(Warning, "BudgetBlocks", message+". The pods are stopped all the same when the drain times out", machine.Name)
+			} else {
+				p.add(Blocker, "BudgetBlocks", message, machine.Name)
+			}
+		}
+	}
+	return err
+}

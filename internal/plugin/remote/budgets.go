@@ -1,0 +1,125 @@
+package remote
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	capidrain "sigs.k8s.io/cluster-api/core/reconcilers/machine/drain"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Block is a PodDisruptionBudget that refuses evictions which drains need.
+type Block struct {
+	Namespace, Name string
+	// Why reads on from the budget's name.
+	Why      string
+	Pods     []string
+	Machines []*clusterv1.Machine
+}
+
+// Blocks returns the budgets that would refuse to let these Machines drain now. Pods that a drain leaves alone,
+// by Cluster API's rules, do not count.
+func (w *Workload) Blocks(management client.Client, cluster *clusterv1.Cluster, machines []*clusterv1.Machine) ([]Block, error) {
+	var budgets policyv1.PodDisruptionBudgetList
+	if err := w.client.List(w.ctx, &budgets); err != nil || len(budgets.Items) == 0 {
+		return nil, err
+	}
+	blocks := map[string]*Block{}
+	for _, machine := range machines {
+		refused, err := w.refusedOn(management, cluster, machine, budgets.Items)
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range refused {
+			key := r.budget.Namespace + "/" + r.budget.Name
+			if blocks[key] == nil {
+				blocks[key] = &Block{Namespace: r.budget.Namespace, Name: r.budget.Name, Why: r.why}
+			}
+			block := blocks[key]
+			block.Pods = append(block.Pods, r.pod.Name)
+			if !slices.Contains(block.Machines, machine) {
+				block.Machines = append(block.Machines, machine)
+			}
+		}
+	}
+	var sorted []Block
+	for _, key := range slices.Sorted(maps.Keys(blocks)) {
+		sorted = append(sorted, *blocks[key])
+	}
+	return sorted, nil
+}
+
+type refusal struct {
+	pod    *corev1.Pod
+	budget *policyv1.PodDisruptionBudget
+	why    string
+}
+
+func (w *Workload) refusedOn(management client.Client, cluster *clusterv1.Cluster, machine *clusterv1.Machine, budgets []policyv1.PodDisruptionBudget) ([]refusal, error) {
+	nodeName := machine.Status.NodeRef.Name
+	if _, skipsDrain := machine.Annotations[clusterv1.ExcludeNodeDrainingAnnotation]; skipsDrain || nodeName == "" {
+		return nil, nil
+	}
+	var pods corev1.PodList
+	if err := w.client.List(w.ctx, &pods, client.MatchingFields{"spec.nodeName": nodeName}); err != nil {
+		return nil, err
+	}
+	var refused []refusal
+	for i := range pods.Items {
+		if budget, why := refusedBy(&pods.Items[i], budgets); budget != nil {
+			refused = append(refused, refusal{&pods.Items[i], budget, why})
+		}
+	}
+	if len(refused) == 0 {
+		return nil, nil
+	}
+	// This takes several requests, so it is asked only where it matters.
+	helper := capidrain.Helper{Client: management, RemoteClient: w.client}
+	drained, err := helper.GetPodsForEviction(w.ctx, cluster, machine, nodeName)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(refused, func(r refusal) bool {
+		return !slices.ContainsFunc(drained.Pods(), func(pod *corev1.Pod) bool { return pod.UID == r.pod.UID })
+	}), nil
+}
+
+// refusedBy follows the rules of the eviction API.
+func refusedBy(pod *corev1.Pod, budgets []policyv1.PodDisruptionBudget) (*policyv1.PodDisruptionBudget, string) {
+	if pod.DeletionTimestamp != nil || slices.Contains([]corev1.PodPhase{corev1.PodPending, corev1.PodSucceeded, corev1.PodFailed}, pod.Status.Phase) {
+		return nil, ""
+	}
+	var covering []*policyv1.PodDisruptionBudget
+	var names []string
+	for i := range budgets {
+		if budgets[i].Namespace != pod.Namespace {
+			continue
+		}
+		if selector, err := metav1.LabelSelectorAsSelector(budgets[i].Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
+			covering, names = append(covering, &budgets[i]), append(names, budgets[i].Name)
+		}
+	}
+	if len(covering) == 0 {
+		return nil, ""
+	}
+	budget, status := covering[0], covering[0].Status
+	ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+	alwaysAllow := budget.Spec.UnhealthyPodEvictionPolicy != nil && *budget.Spec.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow
+	switch {
+	case len(covering) > 1:
+		return budget, fmt.Sprintf("overlaps with %s, and a pod under two budgets cannot be evicted", strings.Join(names[1:], ", "))
+	case status.DisruptionsAllowed > 0, !ready && (alwaysAllow || status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy):
+		return nil, ""
+	default:
+		return budget, fmt.Sprintf("allows no eviction: it needs %d healthy pods and has %d", status.DesiredHealthy, status.CurrentHealthy)
+	}
+}

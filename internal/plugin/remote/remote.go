@@ -1,0 +1,81 @@
+// Package remote reaches workload clusters from a person's computer.
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/secret"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Dialer connects through the <cluster>-kubeconfig Secret.
+type Dialer struct {
+	Management client.Reader
+	Timeout    time.Duration
+	// TrustSecrets lets a Secret's kubeconfig run commands and read files on this computer.
+	TrustSecrets bool
+
+	clients sync.Map
+}
+
+// Client returns a client for the Cluster's API server.
+func (d *Dialer) Client(ctx context.Context, cluster *clusterv1.Cluster) (client.Client, error) {
+	key := client.ObjectKey{Namespace: cluster.Namespace, Name: secret.Name(cluster.Name, secret.Kubeconfig)}
+	if c, found := d.clients.Load(key); found {
+		return c.(client.Client), nil
+	}
+	var stored corev1.Secret
+	if err := d.Management.Get(ctx, key, &stored); err != nil {
+		return nil, err
+	}
+	config, err := d.restConfig(stored.Data[secret.KubeconfigDataName])
+	if err != nil {
+		return nil, fmt.Errorf("the kubeconfig in Secret %s %w", key, err)
+	}
+	c, err := client.New(config, client.Options{})
+	if err == nil {
+		d.clients.Store(key, c)
+	}
+	return c, err
+}
+
+// restConfig keeps the parser's errors to itself: they can quote the Secret.
+func (d *Dialer) restConfig(text []byte) (*rest.Config, error) {
+	kubeconfig, err := clientcmd.Load(text)
+	if err != nil {
+		return nil, errors.New("does not parse")
+	}
+	if !d.TrustSecrets && usesThisComputer(kubeconfig) {
+		return nil, errors.New("would run a command or read a file on this computer: allow that with --trust-kubeconfig-secrets")
+	}
+	config, err := clientcmd.NewDefaultClientConfig(*kubeconfig, nil).ClientConfig()
+	if err != nil {
+		return nil, errors.New("is incomplete")
+	}
+	config.Timeout, config.QPS, config.Burst = d.Timeout, 100, 200
+	config.WarningHandler = rest.NoWarnings{}
+	return config, nil
+}
+
+func usesThisComputer(kubeconfig *clientcmdapi.Config) bool {
+	for _, user := range kubeconfig.AuthInfos {
+		if user.Exec != nil || user.AuthProvider != nil || user.TokenFile != "" || user.ClientKey != "" || user.ClientCertificate != "" {
+			return true
+		}
+	}
+	for _, cluster := range kubeconfig.Clusters {
+		if cluster.CertificateAuthority != "" {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,129 @@
+package remote
+
+import (
+	"context"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Workload is one look at a workload cluster, for the length of one command. It lists each thing once.
+type Workload struct {
+	// ctx is kept because gate.Workload's methods take none.
+	ctx    context.Context
+	client client.Client
+
+	nodes      *corev1.NodeList
+	daemonSets *appsv1.DaemonSetList
+	csiNodes   *storagev1.CSINodeList
+	pods       map[types.UID][]corev1.Pod
+}
+
+// NewWorkload reads nothing yet.
+func NewWorkload(ctx context.Context, c client.Client) *Workload {
+	return &Workload{ctx: ctx, client: c, pods: map[types.UID][]corev1.Pod{}}
+}
+
+// NodeOf returns the Machine's Node, or nil.
+func (w *Workload) NodeOf(machine *clusterv1.Machine) (*corev1.Node, error) {
+	if err := listOnce(w, &w.nodes); err != nil {
+		return nil, err
+	}
+	for i := range w.nodes.Items {
+		node := &w.nodes.Items[i]
+		if node.Spec.ProviderID != "" && node.Spec.ProviderID == machine.Spec.ProviderID ||
+			node.Spec.ProviderID == "" && node.Name == machine.Status.NodeRef.Name {
+			return node, nil
+		}
+	}
+	return nil, nil
+}
+
+// DaemonSets returns all of them.
+func (w *Workload) DaemonSets() ([]*appsv1.DaemonSet, error) {
+	if err := listOnce(w, &w.daemonSets); err != nil {
+		return nil, err
+	}
+	var all []*appsv1.DaemonSet
+	for i := range w.daemonSets.Items {
+		all = append(all, &w.daemonSets.Items[i])
+	}
+	return all, nil
+}
+
+// DaemonSetPods returns the DaemonSet's pods that are on the Node, or are waiting to be scheduled there.
+func (w *Workload) DaemonSetPods(ds *appsv1.DaemonSet, nodeName string) ([]*corev1.Pod, error) {
+	all, listed := w.pods[ds.UID]
+	if !listed {
+		var err error
+		if all, err = w.selectPods(ds.Namespace, ds.Spec.Selector); err != nil {
+			return nil, err
+		}
+		w.pods[ds.UID] = all
+	}
+	var pods []*corev1.Pod
+	for i := range all {
+		if pod := &all[i]; isFor(pod, nodeName) && metav1.IsControlledBy(pod, ds) {
+			pods = append(pods, pod)
+		}
+	}
+	return pods, nil
+}
+
+// CSINode returns the CSINode of that name, or nil.
+func (w *Workload) CSINode(name string) (*storagev1.CSINode, error) {
+	if err := listOnce(w, &w.csiNodes); err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(w.csiNodes.Items, func(n storagev1.CSINode) bool { return n.Name == name }); i >= 0 {
+		return &w.csiNodes.Items[i], nil
+	}
+	return nil, nil
+}
+
+func (w *Workload) selectPods(namespace string, selector *metav1.LabelSelector) ([]corev1.Pod, error) {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil || selector == nil {
+		return nil, err
+	}
+	var pods corev1.PodList
+	err = w.client.List(w.ctx, &pods, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: parsed})
+	return pods.Items, err
+}
+
+func listOnce[L any, P interface {
+	*L
+	client.ObjectList
+}](w *Workload, kept *P) error {
+	if *kept != nil {
+		return nil
+	}
+	list := P(new(L))
+	err := w.client.List(w.ctx, list)
+	if err == nil {
+		*kept = list
+	}
+	return err
+}
+
+func isFor(pod *corev1.Pod, nodeName string) bool {
+	affinity := pod.Spec.Affinity
+	if pod.Spec.NodeName != "" || affinity == nil || affinity.NodeAffinity == nil ||
+		affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return pod.Spec.NodeName == nodeName
+	}
+	for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+		for _, field := range term.MatchFields {
+			if field.Operator == corev1.NodeSelectorOpIn && slices.Contains(field.Values, nodeName) {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,189 @@
+package view
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/replacement"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// Status is the answer of the status command.
+type Status struct {
+	Clusters []Cluster `json:"clusters"`
+}
+
+// Cluster is the state of one Cluster's rollouts.
+type Cluster struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Paused    bool   `json:"paused,omitempty"`
+	// Complete is set when every pool is, and Cluster API has seen the Cluster's latest spec.
+	Complete bool   `json:"complete"`
+	Pools    []Pool `json:"pools"`
+}
+
+// Pool is the Machines of one owner. Those without an owner form a pool with no kind and name.
+type Pool struct {
+	Kind    string `json:"kind,omitempty"`
+	Name    string `json:"name,omitempty"`
+	Desired int    `json:"desired"`
+	// Passed counts up-to-date Machines in service. Old and Held leave out the Excluded.
+	Passed   int       `json:"passed"`
+	Old      int       `json:"old"`
+	Held     int       `json:"held"`
+	Excluded int       `json:"excluded"`
+	Complete bool      `json:"complete"`
+	Stalled  bool      `json:"stalled"`
+	Machines []Machine `json:"machines"`
+}
+
+// Machine is one line of a Pool.
+type Machine struct {
+	Name     string   `json:"name"`
+	Node     string   `json:"node,omitempty"`
+	State    State    `json:"state"`
+	Outdated bool     `json:"outdated,omitempty"`
+	SetAside bool     `json:"setAside,omitempty"`
+	Paused   bool     `json:"paused,omitempty"`
+	Policies []string `json:"policies,omitempty"`
+	Wait     *Wait    `json:"wait,omitempty"`
+}
+
+// State sums a Machine up in a word.
+type State string
+
+// The states.
+const (
+	Passed      State = "Passed"
+	Pending     State = "Pending"
+	Degraded    State = "Degraded"
+	Maintenance State = "Maintenance"
+	Held        State = "Held"
+	Excluded    State = "Excluded"
+	Deleting    State = "Deleting"
+)
+
+// StatusOf sums the fleets up.
+func StatusOf(fleets []*fleet.Fleet) Status {
+	status := Status{Clusters: []Cluster{}}
+	for _, f := range fleets {
+		status.Clusters = append(status.Clusters, clusterOf(f))
+	}
+	return status
+}
+
+func clusterOf(f *fleet.Fleet) Cluster {
+	members := map[state.Owner][]*fleet.Member{}
+	for owner := range f.Pools {
+		members[owner] = nil
+	}
+	for _, m := range f.Members {
+		members[m.Owner] = append(members[m.Owner], m)
+	}
+	rank := func(owner state.Owner) int {
+		if pool := f.Pools[owner]; pool == nil {
+			return 2
+		} else if pool.Kind != replacement.ControlPlane {
+			return 1
+		}
+		return 0
+	}
+	cluster := Cluster{
+		Namespace: f.Cluster.Namespace, Name: f.Cluster.Name, Paused: annotations.IsPaused(f.Cluster, f.Cluster), Pools: []Pool{},
+		Complete: f.Cluster.Status.ObservedGeneration >= f.Cluster.Generation && topologyIsApplied(f.Cluster),
+	}
+	for _, owner := range slices.SortedFunc(maps.Keys(members), func(a, b state.Owner) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.String(), b.String()))
+	}) {
+		pool := poolOf(f, owner, members[owner])
+		cluster.Pools, cluster.Complete = append(cluster.Pools, pool), cluster.Complete && pool.Complete
+	}
+	return cluster
+}
+
+// topologyIsApplied is false between the steps of an upgrade, when every pool can look settled.
+func topologyIsApplied(cluster *clusterv1.Cluster) bool {
+	reconciled := conditions.Get(cluster, clusterv1.ClusterTopologyReconciledCondition)
+	return !cluster.Spec.Topology.IsDefined() ||
+		conditions.IsTrue(cluster, clusterv1.ClusterTopologyReconciledCondition) && reconciled.ObservedGeneration >= cluster.Generation
+}
+
+func poolOf(f *fleet.Fleet, owner state.Owner, members []*fleet.Member) Pool {
+	pool := Pool{Kind: owner.Kind, Name: owner.Name, Machines: []Machine{}}
+	busy, inService, keptInPlace := false, 0, 0
+	for _, m := range members {
+		line := machineOf(m)
+		pool.Machines = append(pool.Machines, line)
+		pool.Stalled = pool.Stalled || line.Wait != nil && line.Wait.Stalled
+		if m.DeletionTimestamp.IsZero() {
+			inService++
+		}
+		if line.State == Held {
+			pool.Held++
+		}
+		switch {
+		case line.State == Excluded:
+			pool.Excluded++
+			if !line.SetAside {
+				keptInPlace++
+			}
+		case m.Outdated:
+			pool.Old++
+		case m.DeletionTimestamp.IsZero() && hasPassed(m):
+			pool.Passed++
+		default:
+			busy = true
+		}
+	}
+	pool.Desired = inService
+	if wanted := f.Pools[owner]; wanted != nil {
+		pool.Desired = wanted.Desired
+	}
+	for _, d := range f.Deployments {
+		if owner.Kind == "MachineDeployment" && owner.Name == d.Name {
+			busy = busy || d.Status.ObservedGeneration < d.Generation
+		}
+	}
+	for _, p := range f.MachinePools {
+		// Not every provider makes Machines for a MachinePool.
+		if owner.Kind == "MachinePool" && owner.Name == p.Name && len(members) == 0 {
+			pool.Passed = int(ptr.Deref(p.Status.ReadyReplicas, 0))
+		}
+	}
+	pool.Complete = !busy && pool.Old == 0 && pool.Passed <= pool.Desired && pool.Passed+keptInPlace >= pool.Desired
+	return pool
+}
+
+func machineOf(m *fleet.Member) Machine {
+	line := Machine{
+		Name: m.Name, Node: m.Status.NodeRef.Name, Outdated: m.Outdated, SetAside: m.Record.SetAside != nil,
+		Paused: annotations.HasPaused(m), Policies: m.Policies.Names(), Wait: WaitOf(m.Machine),
+	}
+	held := line.Wait != nil && line.Wait.Condition == interlockv1.HeldCondition
+	switch {
+	case held && line.Wait.Reason == interlockv1.ExcludedReason:
+		line.State = Excluded
+	case m.Record.Maintenance != nil && m.DeletionTimestamp.IsZero():
+		line.State = Maintenance
+	case held:
+		line.State = Held
+	case !m.DeletionTimestamp.IsZero():
+		line.State = Deleting
+	case hasPassed(m):
+		line.State = Passed
+	case line.Wait != nil && line.Wait.Reason == interlockv1.DegradedReason:
+		line.State = Degraded
+	default:
+		line.State = Pending
+	}
+	return line
+}

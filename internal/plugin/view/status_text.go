@@ -1,0 +1,160 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/capi-interlock/interlock/internal/plugin/terminal"
+)
+
+const (
+	barWidth = 20
+	// maxQuietMachines is how many Machines with nothing to report a pool lists before it counts them instead.
+	maxQuietMachines = 5
+)
+
+// Print draws the tree. With all set, no Machines are folded into a count.
+func (s Status) Print(p terminal.Printer, now time.Time, all bool) {
+	for i, cluster := range s.Clusters {
+		if i > 0 {
+			p.Line()
+		}
+		title := []terminal.Span{terminal.Bold.Sprintf("Cluster %s/%s", cluster.Namespace, cluster.Name)}
+		if cluster.Paused {
+			title = append(title, terminal.Yellow.Sprintf("  paused: Interlock does not touch it"))
+		}
+		p.Line(title...)
+		for j, pool := range cluster.Pools {
+			branch, indent := branches(j, len(cluster.Pools))
+			p.Line(terminal.Plain.Sprintf("%s%s  ", branch, pool.title()), pool.style().Sprintf("%s", pool.bar()),
+				terminal.Plain.Sprintf(" %s", pool.Progress()))
+			p.Table(pool.rows(indent, now, all))
+		}
+	}
+}
+
+func branches(i, count int) (branch, indent string) {
+	if i == count-1 {
+		return "└─ ", "   "
+	}
+	return "├─ ", "│  "
+}
+
+func (p Pool) title() string {
+	return cmp.Or(strings.TrimSpace(p.Kind+" "+p.Name), "Standalone Machines")
+}
+
+func (p Pool) style() terminal.Style {
+	switch {
+	case p.Stalled:
+		return terminal.Red
+	case p.Complete:
+		return terminal.Green
+	default:
+		return terminal.Yellow
+	}
+}
+
+// bar is full only when the pool is complete.
+func (p Pool) bar() string {
+	filled := barWidth
+	if !p.Complete {
+		filled = min(barWidth*p.Passed/max(p.Desired, 1), barWidth-1)
+	}
+	return strings.Repeat("█", filled) + strings.Repeat("░", barWidth-filled)
+}
+
+// Progress is the pool in a few words.
+func (p Pool) Progress() string {
+	parts := []string{fmt.Sprintf("%d/%d", p.Passed, p.Desired)}
+	add := func(count int, what string) {
+		if count > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", count, what))
+		}
+	}
+	add(p.Old, "old")
+	add(p.Held, "held")
+	add(p.Excluded, "excluded")
+	if p.Stalled {
+		parts = append(parts, "stalled")
+	} else if p.Complete {
+		parts = append(parts, "complete")
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Progress is the unfinished pools in one line.
+func (c Cluster) Progress() string {
+	var parts []string
+	for _, pool := range c.Pools {
+		if !pool.Complete {
+			parts = append(parts, pool.title()+": "+pool.Progress())
+		}
+	}
+	if len(parts) == 0 && !c.Complete {
+		parts = append(parts, "Cluster API has yet to apply the Cluster's spec")
+	}
+	if c.Paused {
+		parts = append(parts, "the Cluster is paused")
+	}
+	return strings.Join(parts, "; ")
+}
+
+func (p Pool) rows(indent string, now time.Time, all bool) [][]terminal.Span {
+	isQuiet := func(m Machine) bool { return m.State == Passed && m.Wait == nil && !m.Paused }
+	shown := slices.DeleteFunc(slices.Clone(p.Machines), isQuiet)
+	folded := len(p.Machines) - len(shown)
+	if all || folded <= maxQuietMachines {
+		shown, folded = p.Machines, 0
+	}
+	var rows [][]terminal.Span
+	for i, m := range shown {
+		branch, _ := branches(i, len(shown)+min(folded, 1))
+		rows = append(rows, m.row(indent+branch, now))
+	}
+	if folded > 0 {
+		rows = append(rows, []terminal.Span{terminal.Plain.Sprintf("%s└─ %d in service (--all lists them)", indent, folded)})
+	}
+	return rows
+}
+
+func (m Machine) row(prefix string, now time.Time) []terminal.Span {
+	var notes []string
+	for note, applies := range map[string]bool{"old": m.Outdated, "set aside": m.SetAside, "paused": m.Paused, "no policy": len(m.Policies) == 0} {
+		if applies {
+			notes = append(notes, note)
+		}
+	}
+	slices.Sort(notes)
+	state := m.style().Sprintf("%s", m.State)
+	if len(notes) > 0 {
+		state.Text += " (" + strings.Join(notes, ", ") + ")"
+	}
+	row := []terminal.Span{{Text: prefix + m.Name}, state}
+	if m.Wait != nil {
+		row = append(row, terminal.Span{Text: age(m.Wait.Since, now)}, terminal.Span{Text: strings.TrimSuffix(m.Wait.Reason+": "+m.Wait.Message, ": ")})
+	}
+	return row
+}
+
+func (m Machine) style() terminal.Style {
+	switch {
+	case m.Wait != nil && m.Wait.Stalled, m.State == Degraded:
+		return terminal.Red
+	case m.State == Passed:
+		return terminal.Green
+	default:
+		return terminal.Yellow
+	}
+}
+
+// age allows for this computer's clock being behind the cluster's.
+func age(since metav1.Time, now time.Time) string {
+	return duration.HumanDuration(max(now.Sub(since.Time), 0))
+}

@@ -1,0 +1,174 @@
+package view
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/gate"
+	"github.com/capi-interlock/interlock/internal/plugin/remote"
+	"github.com/capi-interlock/interlock/internal/readiness"
+	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/text"
+)
+
+const maxErrorBytes = 300
+
+// readiness explains a NodeReadyPlusPlus condition that is not True, by checking the gates as the manager does.
+func (in *Investigator) readiness(ctx context.Context, m *fleet.Member, wait *Wait) []Cause {
+	switch wait.Reason {
+	case interlockv1.WaitingForNodeReason:
+		in.suggest("See how far provisioning has come", "describe", "machine", m.Name)
+		return provisioning(m)
+	case interlockv1.WorkloadUnreachableReason:
+		in.suggest("See why the workload cluster does not answer", "describe", "cluster", m.Spec.ClusterName)
+		return nil
+	case interlockv1.StabilizingReason, interlockv1.UpdatingReason:
+		return nil
+	}
+	causes := in.look(func(w *remote.Workload) ([]Cause, error) {
+		node, err := w.NodeOf(m.Machine)
+		if node == nil {
+			return provisioning(m), err
+		}
+		return in.failingGates(ctx, w, m, node)
+	})
+	if m.Owner != (state.Owner{}) {
+		in.suggest("Have "+m.Name+" replaced", "delete", "machine", m.Name, "--wait=false")
+	}
+	if wait.Reason != interlockv1.NodeNotReadyReason {
+		in.suggestRelease("Let "+m.Name+" pass without its gates", m)
+	}
+	return causes
+}
+
+// provisioning names the first step of Cluster API's that has not finished.
+func provisioning(m *fleet.Member) []Cause {
+	for _, step := range []struct {
+		condition string
+		ref       clusterv1.ContractVersionedObjectReference
+	}{
+		{clusterv1.MachineBootstrapConfigReadyCondition, m.Spec.Bootstrap.ConfigRef},
+		{clusterv1.MachineInfrastructureReadyCondition, m.Spec.InfrastructureRef},
+	} {
+		if c := conditions.Get(m, step.condition); c != nil && !conditions.IsTrue(m, step.condition) && step.ref.IsDefined() {
+			return []Cause{{Kind: step.ref.Kind, Name: step.ref.Name, Reason: c.Reason, Message: c.Message, Since: c.LastTransitionTime}}
+		}
+	}
+	return nil
+}
+
+func (in *Investigator) failingGates(ctx context.Context, w *remote.Workload, m *fleet.Member, node *corev1.Node) ([]Cause, error) {
+	var causes []Cause
+	if ready := readiness.ReadyCondition(node); ready.Status != corev1.ConditionTrue {
+		causes = append(causes, Cause{Kind: "Node", Name: node.Name, Reason: cmp.Or(ready.Reason, "NotReady"), Message: ready.Message, Since: ready.LastTransitionTime})
+		in.suggestInWorkload("See why the Node is not Ready", "describe", "node", node.Name)
+	}
+	for _, g := range m.Policies.Merge().Readiness.Gates {
+		if g.Hook != "" {
+			causes = append(causes, in.hookGate(m, g)...)
+			continue
+		}
+		seen := &podRecorder{Workload: w}
+		result, err := gate.Check(ctx, g, gate.Subject{Node: node, Machine: m.Machine, Cluster: in.Fleet.Cluster, Workload: seen, Now: in.Now})
+		if err != nil {
+			return nil, err
+		}
+		if result.Passed {
+			continue
+		}
+		cause := Cause{Kind: "Gate", Name: g.Name, Message: result.Message}
+		for _, pod := range seen.pods {
+			cause.Causes = append(cause.Causes, in.pod(pod)...)
+		}
+		causes = append(causes, cause)
+	}
+	return causes, nil
+}
+
+func (in *Investigator) hookGate(m *fleet.Member, g interlockv1.Gate) []Cause {
+	hook := string(g.Hook)
+	run, started := m.Record.Hooks[state.HookKey(interlockv1.PhaseReadiness, hook)]
+	if !started || run.Result == state.HookSucceeded {
+		return nil
+	}
+	in.jobLogs(m, interlockv1.PhaseReadiness, hook)
+	return []Cause{{Kind: "Gate", Name: g.Name, Causes: []Cause{
+		{Kind: "Hook", Name: hook, Reason: cmp.Or(string(run.Result), "Running"), Message: run.Message, Since: run.StartedAt},
+	}}}
+}
+
+func (in *Investigator) jobLogs(m *fleet.Member, phase interlockv1.HookPhase, hook string) {
+	switch job := m.Record.Hooks[state.HookKey(phase, hook)].Job; {
+	case job.WorkloadNamespace != "":
+		in.suggestInWorkload("Read the hook's log", "logs", "job/"+job.Name, "-n", job.WorkloadNamespace)
+	case job.Name != "":
+		in.suggest("Read the hook's log", "logs", "job/"+job.Name)
+	}
+}
+
+// podRecorder learns which pods a gate is about.
+type podRecorder struct {
+	*remote.Workload
+	pods []*corev1.Pod
+}
+
+func (r *podRecorder) DaemonSetPods(ds *appsv1.DaemonSet, nodeName string) ([]*corev1.Pod, error) {
+	pods, err := r.Workload.DaemonSetPods(ds, nodeName)
+	r.pods = append(r.pods, pods...)
+	return pods, err
+}
+
+// pod returns nothing for a Ready pod.
+func (in *Investigator) pod(pod *corev1.Pod) []Cause {
+	cause := Cause{Kind: "Pod", Name: pod.Namespace + "/" + pod.Name, Reason: cmp.Or(pod.Status.Reason, string(pod.Status.Phase)), Message: pod.Status.Message}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue {
+			return nil
+		}
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+			cause.Reason, cause.Message = condition.Reason, condition.Message
+		}
+	}
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		reason, message := containerProblem(container)
+		if reason == "" {
+			continue
+		}
+		cause.Reason = "NotReady"
+		cause.Causes = append(cause.Causes, Cause{Kind: "Container", Name: container.Name, Reason: reason, Message: text.Truncate(message, maxErrorBytes)})
+		if container.LastTerminationState.Terminated != nil {
+			in.suggestInWorkload("Read the container's log", "logs", pod.Name, "-c", container.Name, "--previous", "-n", pod.Namespace)
+		}
+	}
+	in.suggestInWorkload("See the pod's events", "describe", "pod", pod.Name, "-n", pod.Namespace)
+	return []Cause{cause}
+}
+
+func containerProblem(container corev1.ContainerStatus) (reason, message string) {
+	now := container.State
+	exit := cmp.Or(now.Terminated, container.LastTerminationState.Terminated)
+	switch {
+	case container.Ready, now.Terminated != nil && now.Terminated.ExitCode == 0, now.Waiting != nil && now.Waiting.Reason == "PodInitializing":
+		return "", ""
+	case now.Waiting != nil:
+		reason, message = now.Waiting.Reason, now.Waiting.Message
+	case now.Terminated != nil:
+		reason = cmp.Or(now.Terminated.Reason, "Terminated")
+	default:
+		reason, message = "NotReady", "it runs, but has not passed its probes"
+	}
+	if exit != nil {
+		message = strings.TrimSuffix(fmt.Sprintf("it last exited with status %d: %s", exit.ExitCode, cmp.Or(strings.TrimSpace(exit.Message), exit.Reason)), ": ")
+	}
+	return reason, message
+}
