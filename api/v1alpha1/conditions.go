@@ -67,6 +67,8 @@ const (
 	HookFailedReason            = "HookFailed"
 	HookNotFoundReason          = "HookNotFound"
 	StateDamagedReason          = "StateDamaged"
+	// RetryingReason is for an error that Interlock keeps retrying. The message has it.
+	RetryingReason = "Retrying"
 )
 
 // Reasons of HeldCondition when it is False.

@@ -33,7 +33,11 @@ var nodeKind = watchKind{
 	trim:      func(object any) any { return trimNode(object.(*corev1.Node)) },
 	subjects: func(object any) []string {
 		node := object.(*corev1.Node)
-		return []string{node.Name, providerSubject(node.Spec.ProviderID)}
+		subjects := []string{node.Name, providerSubject(node.Spec.ProviderID)}
+		if isDegraded(node) {
+			subjects = append(subjects, degradedSubject)
+		}
+		return subjects
 	},
 	compare: func(before, after any) change { return compareNodes(before.(*corev1.Node), after.(*corev1.Node)) },
 	linger:  cacheLinger,
@@ -96,7 +100,9 @@ func typed(group func(clients) rest.Interface) func(clients, watchKey) cache.Lis
 	}
 }
 
-// providerSubject cannot collide with a Node's name, which has no space.
+// These subjects cannot collide with a Node's name, which has no space.
+const degradedSubject = "degraded nodes"
+
 func providerSubject(providerID string) string { return "provider " + providerID }
 
 func trimNode(node *corev1.Node) *corev1.Node {

@@ -10,6 +10,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 )
 
 // Node returns the Node of that name, or nil. Like all Nodes here it lacks status.images.
@@ -38,6 +40,48 @@ func (s *Session) NodeOf(machine *clusterv1.Machine) (*corev1.Node, error) {
 
 // Nodes returns every Node, in no order.
 func (s *Session) Nodes() ([]*corev1.Node, error) { return s.nodes("") }
+
+// DegradedNodes returns the Nodes that carry the degraded taint, those that Interlock has only just tainted included.
+func (s *Session) DegradedNodes() ([]*corev1.Node, error) {
+	w, err := s.subscribe(nodeKind, nodesKey, degradedSubject)
+	if err != nil {
+		return nil, err
+	}
+	s.cluster.mu.Lock()
+	defer s.cluster.mu.Unlock()
+	nodes := slices.DeleteFunc(objects[*corev1.Node](w, degradedSubject), func(node *corev1.Node) bool {
+		return s.cluster.writtenNodes[node.Name] != nil
+	})
+	for _, written := range s.cluster.writtenNodes {
+		if isDegraded(written) {
+			nodes = append(nodes, written)
+		}
+	}
+	return nodes, nil
+}
+
+func isDegraded(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == interlockv1.DegradedTaint })
+}
+
+// Refresh reads a Node live, so that later reads are at least that new. It returns ErrSyncing if the Node exists
+// and the watch has yet to deliver it.
+func (s *Session) Refresh(ctx context.Context, name string) error {
+	c, err := s.Client()
+	if err != nil {
+		return err
+	}
+	live := &corev1.Node{}
+	if err := c.Get(ctx, client.ObjectKey{Name: name}, live); err != nil {
+		return fmt.Errorf("reading Node %s: %w", name, err)
+	}
+	s.Wrote(live)
+	node, err := s.Node(name)
+	if node == nil && err == nil {
+		return ErrSyncing
+	}
+	return err
+}
 
 func (s *Session) newestNode(subject string) (*corev1.Node, error) {
 	nodes, err := s.nodes(subject)

@@ -3,6 +3,7 @@ package workload
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -101,8 +102,11 @@ func (c *cluster) startWatch(kind watchKind, key watchKey) *watch {
 			if kind.compare != nil {
 				difference = kind.compare(before, after)
 			}
-			if difference != irrelevant {
-				c.notify(w, append(subjects(before), subjects(after)...), difference == heartbeat)
+			switch difference {
+			case relevant:
+				c.notify(w, append(subjects(before), subjects(after)...), false)
+			case heartbeat:
+				c.notify(w, slices.DeleteFunc(subjects(after), func(s string) bool { return s == degradedSubject }), true)
 			}
 		},
 		DeleteFunc: func(object any) {

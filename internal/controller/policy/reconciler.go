@@ -1,0 +1,128 @@
+// Package policy reports on LifecyclePolicies, and keeps a deleted one until what it added has been taken back.
+// The machine controller does the enforcing.
+package policy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/workload"
+)
+
+// +kubebuilder:rbac:groups=interlock.cluster.x-k8s.io,resources=lifecyclepolicies,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=interlock.cluster.x-k8s.io,resources=lifecyclepolicies/status,verbs=patch
+
+const (
+	controllerName = "lifecyclepolicy"
+	conflictRetry  = 100 * time.Millisecond
+)
+
+// Reconciler writes the status of LifecyclePolicies.
+type Reconciler struct {
+	Client    client.Client
+	Workloads *workload.Tracker
+	Recorder  events.EventRecorder
+	Clock     clock.PassiveClock
+	// Serves says whether an object with these labels is this manager's.
+	Serves func(labels map[string]string) bool
+}
+
+// Reconcile sums up one policy's Machines.
+func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	result, err := r.reconcile(ctx, req)
+	switch {
+	case apierrors.IsConflict(err):
+		return ctrl.Result{RequeueAfter: conflictRetry}, nil
+	case apierrors.IsNotFound(err), errors.Is(err, workload.ErrSyncing):
+		return ctrl.Result{}, nil
+	default:
+		return result, err
+	}
+}
+
+func (r *Reconciler) reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	// The policy may no longer select a Cluster that it read last time.
+	r.Workloads.Forget(controllerName, req.NamespacedName)
+	object := &interlockv1.LifecyclePolicy{}
+	if err := r.Client.Get(ctx, req.NamespacedName, object); err != nil || !r.Serves(object.Labels) {
+		return ctrl.Result{}, err
+	}
+	deleting := !object.DeletionTimestamp.IsZero()
+	if before := object.DeepCopy(); !deleting && controllerutil.AddFinalizer(object, interlockv1.PolicyFinalizer) {
+		if err := r.Client.Patch(ctx, object, lockedTo(before)); err != nil {
+			return ctrl.Result{}, err
+		}
+	}
+
+	var clusters clusterv1.ClusterList
+	if err := r.Client.List(ctx, &clusters, client.InNamespace(req.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return ctrl.Result{}, fmt.Errorf("listing Clusters: %w", err)
+	}
+	sum := newSummary(policy.NewSet([]interlockv1.LifecyclePolicy{*object})[0], r.Clock.Now())
+	for i := range clusters.Items {
+		if err := r.addCluster(ctx, sum, &clusters.Items[i]); err != nil {
+			return ctrl.Result{}, err
+		}
+	}
+
+	before := object.DeepCopy()
+	if deleting && len(sum.stillGoverned) == 0 {
+		controllerutil.RemoveFinalizer(object, interlockv1.PolicyFinalizer)
+		return ctrl.Result{}, r.Client.Patch(ctx, object, lockedTo(before))
+	}
+	sum.writeTo(&object.Status)
+	if !equality.Semantic.DeepEqual(before.Status, object.Status) {
+		if err := r.writeStatus(ctx, before, object); err != nil {
+			return ctrl.Result{}, err
+		}
+		r.announce(before, object)
+	}
+	if sum.recheckAt.IsZero() {
+		return ctrl.Result{}, nil
+	}
+	return ctrl.Result{RequeueAfter: max(sum.recheckAt.Sub(r.Clock.Now()), time.Millisecond)}, nil
+}
+
+// writeStatus patches against impossible counts, so that a count of zero is written and shows in kubectl get.
+func (r *Reconciler) writeStatus(ctx context.Context, before, after *interlockv1.LifecyclePolicy) error {
+	base := before.DeepCopy()
+	s := &base.Status
+	s.Machines, s.Passed, s.Pending, s.Degraded, s.Held, s.Excluded = -1, -1, -1, -1, -1, -1
+	return r.Client.Status().Patch(ctx, after, lockedTo(base))
+}
+
+func (r *Reconciler) addCluster(ctx context.Context, sum *summary, cluster *clusterv1.Cluster) error {
+	if record, _ := state.Read[state.Cluster](cluster); slices.Contains(record.AdmissionPolicyFor, sum.policy.Name) && cluster.DeletionTimestamp.IsZero() {
+		sum.stillGoverned = append(sum.stillGoverned, "the admission policy of Cluster "+cluster.Name)
+		if record.AdmissionPolicyError != "" {
+			sum.admissionErrors = append(sum.admissionErrors, "Cluster "+cluster.Name+": "+record.AdmissionPolicyError)
+		}
+	}
+	f, err := fleet.LoadCached(ctx, r.Client, cluster)
+	if err != nil {
+		return err
+	}
+	session := r.Workloads.Open(ctx, controllerName, client.ObjectKeyFromObject(sum.policy), client.ObjectKeyFromObject(cluster))
+	defer session.Close()
+	return sum.addFleet(ctx, f, session)
+}
+
+func lockedTo(object client.Object) client.Patch {
+	return client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{})
+}

@@ -1,0 +1,84 @@
+package policy
+
+import (
+	"maps"
+
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/replacement"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// rolloutsOf reports on each pool of one Cluster that has, or would create, Machines that the policy selects.
+func rolloutsOf(f *fleet.Fleet, p policy.Policy, standings []standing) []interlockv1.RolloutStatus {
+	byOwner := map[state.Owner][]standing{}
+	for _, st := range standings {
+		byOwner[st.Owner] = append(byOwner[st.Owner], st)
+	}
+	var rollouts []interlockv1.RolloutStatus
+	for owner, pool := range f.Pools {
+		createsOurs := pool.TemplateLabels != nil && p.Selects(f.Cluster, labelsOfNewMachines(f, pool))
+		if len(byOwner[owner]) == 0 && !createsOurs {
+			continue
+		}
+		rollout := interlockv1.RolloutStatus{Cluster: f.Cluster.Name, Kind: owner.Kind, Name: owner.Name, Desired: int32(pool.Desired)}
+		// wanted is how many of the policy's Machines have to have passed in the end.
+		wanted := rollout.Desired
+		if !createsOurs {
+			wanted -= int32(len(pool.Members))
+		}
+		for _, st := range byOwner[owner] {
+			seenByOwner := st.Record.SetAside == nil
+			if !createsOurs && seenByOwner {
+				wanted++
+			}
+			if st.excluded && seenByOwner && pool.Kind != replacement.Rolling {
+				// Only a rolling update gets round to replacing an excluded Machine.
+				wanted--
+			}
+			tally(&rollout, st)
+		}
+		rollout.Complete = rollout.Old == 0 && rollout.Passed >= wanted && rollout.Passed == rollout.New && !topologyIsPending(f.Cluster)
+		rollouts = append(rollouts, rollout)
+	}
+	return rollouts
+}
+
+func tally(rollout *interlockv1.RolloutStatus, st standing) {
+	if st.held {
+		rollout.Held++
+	}
+	switch {
+	case st.excluded:
+		rollout.Excluded++
+	case st.Outdated:
+		rollout.Old++
+	case st.DeletionTimestamp.IsZero():
+		rollout.New++
+		if st.passed {
+			rollout.Passed++
+		}
+	}
+}
+
+func labelsOfNewMachines(f *fleet.Fleet, pool *fleet.Pool) map[string]string {
+	labels := maps.Clone(pool.TemplateLabels)
+	labels[clusterv1.ClusterNameLabel] = f.Cluster.Name
+	if pool.Owner.Kind == "MachineDeployment" {
+		labels[clusterv1.MachineDeploymentNameLabel] = pool.Owner.Name
+	}
+	return labels
+}
+
+// topologyIsPending is true while a ClusterClass change has yet to reach the pools, as workers wait their turn in an upgrade.
+func topologyIsPending(cluster *clusterv1.Cluster) bool {
+	if !cluster.Spec.Topology.IsDefined() {
+		return false
+	}
+	reconciled := conditions.Get(cluster, clusterv1.ClusterTopologyReconciledCondition)
+	return reconciled == nil || reconciled.ObservedGeneration != cluster.Generation || !conditions.IsTrue(cluster, clusterv1.ClusterTopologyReconciledCondition)
+}

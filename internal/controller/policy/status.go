@@ -1,0 +1,164 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/validation"
+)
+
+const (
+	maxMessage   = 2048
+	maxEventNote = 1024
+)
+
+// writeTo replaces the status, keeping the transition times of conditions that have not changed.
+func (s *summary) writeTo(status *interlockv1.LifecyclePolicyStatus) {
+	*status = interlockv1.LifecyclePolicyStatus{ObservedGeneration: s.policy.Generation, Conditions: status.Conditions}
+	count := func(counter *int32, applies bool) {
+		if applies {
+			*counter++
+		}
+	}
+	slices.SortFunc(s.standings, func(a, b standing) int {
+		return cmp.Or(trueFirst(a.stalled(), b.stalled()), trueFirst(!a.excluded, !b.excluded), cmp.Compare(a.Name, b.Name))
+	})
+	for _, st := range s.standings {
+		status.Machines++
+		count(&status.Passed, st.passed && st.DeletionTimestamp.IsZero())
+		count(&status.Pending, st.pending() && !st.degraded)
+		count(&status.Degraded, st.degraded)
+		count(&status.Held, st.held)
+		count(&status.Excluded, st.excluded)
+		if st.reason != "" && len(status.Waiting) < interlockv1.MaxReportedWaits {
+			status.Waiting = append(status.Waiting, st.wait())
+		}
+	}
+	slices.SortFunc(s.rollouts, func(a, b interlockv1.RolloutStatus) int {
+		return cmp.Or(trueFirst(!a.Complete, !b.Complete), cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
+	status.Rollouts = s.rollouts[:min(len(s.rollouts), interlockv1.MaxReportedRollouts)]
+
+	set := func(conditionType string, holds bool, reason, message string) {
+		condition := metav1.Condition{
+			Type: conditionType, Status: metav1.ConditionFalse, Reason: reason, Message: text.Truncate(message, maxMessage),
+			ObservedGeneration: s.policy.Generation, LastTransitionTime: metav1.NewTime(s.now),
+		}
+		if holds {
+			condition.Status = metav1.ConditionTrue
+		}
+		meta.SetStatusCondition(&status.Conditions, condition)
+	}
+	health := s.health(status)
+	set(interlockv1.ReadyCondition, !health.stalled && !health.reconciling, health.reason, health.message)
+	set(interlockv1.ReconcilingCondition, health.reconciling, health.reason, "")
+	set(interlockv1.StalledCondition, health.stalled, health.reason, onlyIf(health.stalled, health.message))
+
+	if unfinished := s.unfinishedRollouts(); len(unfinished) > 0 {
+		set(interlockv1.RolloutCompleteCondition, false, interlockv1.RollingOutReason, text.List(unfinished, 5))
+	} else {
+		set(interlockv1.RolloutCompleteCondition, true, interlockv1.RolloutCompleteReason,
+			onlyIf(status.Excluded > 0, fmt.Sprintf("Excluded Machines left running: %d", status.Excluded)))
+	}
+	if s.conflicts.Len() > 0 {
+		set(interlockv1.ConflictingCondition, true, interlockv1.PoliciesConflictReason, text.List(s.conflicts.UnsortedList(), 5))
+	} else {
+		set(interlockv1.ConflictingCondition, false, interlockv1.NoConflictsReason, "")
+	}
+}
+
+// health is the one state behind the three kstatus conditions.
+type health struct {
+	stalled, reconciling bool
+	reason, message      string
+}
+
+// health needs the standings sorted, stalled ones first.
+func (s *summary) health(status *interlockv1.LifecyclePolicyStatus) health {
+	counts := fmt.Sprintf("%d of %d Machines have passed, %d pending, %d held", status.Passed, status.Machines, status.Pending, status.Held)
+	// A closed window or an exclusion is the policy at rest, however long it lasts.
+	moving := slices.ContainsFunc(s.standings, func(st standing) bool {
+		return st.reason != "" && st.reason != interlockv1.WaitingForWindowReason && !st.excluded
+	})
+	switch invalid := validation.Policy(s.policy.LifecyclePolicy); {
+	case !s.policy.DeletionTimestamp.IsZero():
+		return health{reconciling: true, reason: interlockv1.DeletingReason,
+			message: "The policy is deleted, and stays for as long as it governs " + text.List(s.stillGoverned, 5)}
+	case len(invalid) > 0:
+		return health{stalled: true, reason: interlockv1.InvalidReason, message: invalid.ToAggregate().Error()}
+	case len(s.standings) > 0 && s.standings[0].stalled():
+		first := s.standings[0]
+		return health{stalled: true, reason: first.reason, message: "Machine " + first.Name + ": " + first.message}
+	case s.dryRun():
+		return health{reason: interlockv1.DryRunReason, message: "If it were enforced: " + counts}
+	case len(s.admissionErrors) > 0:
+		// Not stalled: Interlock falls back on tainting each Node at first sight.
+		return health{reconciling: true, reason: interlockv1.AdmissionPolicyErrorReason, message: text.List(s.admissionErrors, 3)}
+	case moving:
+		return health{reconciling: true, reason: interlockv1.ProgressingReason, message: counts}
+	default:
+		return health{reason: interlockv1.SettledReason, message: counts}
+	}
+}
+
+func (s *summary) unfinishedRollouts() []string {
+	var unfinished []string
+	for _, r := range s.rollouts {
+		if !r.Complete {
+			unfinished = append(unfinished, fmt.Sprintf("%s %s (%d old, %d of %d passed)", r.Kind, r.Name, r.Old, r.Passed, r.Desired))
+		}
+	}
+	return unfinished
+}
+
+// announce records an event for what has just become so.
+func (r *Reconciler) announce(before, after *interlockv1.LifecyclePolicy) {
+	event := func(kind, reason, message string) {
+		r.Recorder.Eventf(after, nil, kind, reason, reason, "%s", text.Truncate(message, maxEventNote))
+	}
+	for _, c := range after.Status.Conditions {
+		previous := meta.FindStatusCondition(before.Status.Conditions, c.Type)
+		switch {
+		case previous != nil && previous.Status == c.Status && previous.Reason == c.Reason:
+		case c.Status == metav1.ConditionTrue && (c.Type == interlockv1.StalledCondition || c.Type == interlockv1.ConflictingCondition):
+			event(corev1.EventTypeWarning, c.Reason, c.Message)
+		case c.Type == interlockv1.RolloutCompleteCondition && previous != nil:
+			event(corev1.EventTypeNormal, c.Reason, cmp.Or(c.Message, "Every pool is up to date and has passed"))
+		}
+	}
+	if after.Spec.Mode != interlockv1.ModeDryRun {
+		return
+	}
+	for _, wait := range after.Status.Waiting {
+		if !slices.ContainsFunc(before.Status.Waiting, func(w interlockv1.MachineWait) bool { return w.Machine == wait.Machine && w.Reason == wait.Reason }) {
+			// The recorder folds events with the same action into one series, so each Machine gets its own.
+			r.Recorder.Eventf(after, nil, corev1.EventTypeNormal, interlockv1.DryRunReason, text.Truncate("Rehearse "+wait.Machine, 128),
+				"Machine %s %s", wait.Machine, wait.Message)
+		}
+	}
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	default:
+		return 1
+	}
+}
+
+func onlyIf(applies bool, message string) string {
+	if applies {
+		return message
+	}
+	return ""
+}

@@ -1,0 +1,149 @@
+package policy
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/window"
+	"github.com/capi-interlock/interlock/internal/workload"
+)
+
+const maxWaitMessage = 400
+
+// summary gathers what a policy's status says, one Cluster at a time.
+type summary struct {
+	policy policy.Policy
+	now    time.Time
+
+	standings []standing
+	rollouts  []interlockv1.RolloutStatus
+	conflicts sets.Set[string]
+	// rules has the merged rules by set of policies, of which a fleet has few.
+	rules map[string]policy.Merged
+	// stillGoverned is what keeps the policy once it is deleted.
+	stillGoverned   []string
+	admissionErrors []string
+	recheckAt       time.Time
+}
+
+// standing is how one Machine stands, or under DryRun how it would.
+type standing struct {
+	*fleet.Member
+	passed, degraded bool
+	held, excluded   bool
+	// reason and message are set if it is pending or held.
+	reason, message string
+}
+
+func newSummary(p policy.Policy, now time.Time) *summary {
+	return &summary{policy: p, now: now, conflicts: sets.New[string](), rules: map[string]policy.Merged{}}
+}
+
+func (s *summary) dryRun() bool { return s.policy.Spec.Mode == interlockv1.ModeDryRun }
+
+func (s *summary) addFleet(ctx context.Context, f *fleet.Fleet, w fleet.Workload) error {
+	var standings []standing
+	for _, m := range f.Members {
+		if slices.Contains(m.Record.Policies, s.policy.Name) {
+			s.stillGoverned = append(s.stillGoverned, "Machine "+m.Name)
+		}
+		governed := slices.ContainsFunc(m.Policies, func(p policy.Policy) bool { return p.Name == s.policy.Name })
+		var st standing
+		var err error
+		switch {
+		case governed:
+			st, err = s.observe(m, w)
+		case s.dryRun() && s.policy.Selects(f.Cluster, policy.Labels(m.Machine, m.Record)):
+			st, err = s.rehearse(ctx, f, m, w)
+		default:
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		standings = append(standings, st)
+	}
+	if s.dryRun() {
+		s.rehearseHolds(standings)
+	}
+	s.standings = append(s.standings, standings...)
+	s.rollouts = append(s.rollouts, rolloutsOf(f, s.policy, standings)...)
+	return nil
+}
+
+// observe reads a Machine's standing from its conditions.
+func (s *summary) observe(m *fleet.Member, w fleet.Workload) (standing, error) {
+	st := standing{Member: m}
+	rules := s.merge(m.Policies)
+	ready, held := conditions.Get(m, interlockv1.NodeReadyPlusPlusCondition), conditions.Get(m, interlockv1.HeldCondition)
+	st.passed = ready != nil && ready.Status == metav1.ConditionTrue
+	st.degraded = ready != nil && ready.Reason == interlockv1.DegradedReason
+	switch {
+	case held != nil && held.Status == metav1.ConditionTrue:
+		st.reason, st.message = held.Reason, held.Message
+		st.excluded = held.Reason == interlockv1.ExcludedReason
+		st.held = !st.excluded
+	case st.passed || !m.DeletionTimestamp.IsZero():
+	case ready != nil:
+		st.reason, st.message = ready.Reason, ready.Message
+	default:
+		st.reason = interlockv1.WaitingForNodeReason
+	}
+	if !m.Outdated || !m.DeletionTimestamp.IsZero() || st.reason != "" || fleet.IsMarked(m.Machine) {
+		return st, nil
+	}
+	// Under OnDelete an excluded Machine may never be deleted, and so never be held.
+	node, err := w.NodeOf(m.Machine)
+	if errors.Is(err, workload.ErrUnreachable) || errors.Is(err, workload.ErrSyncing) {
+		err = nil
+	}
+	st.excluded = fleet.Exclusion(m.Machine, m.Record, node, rules.Replacement.Exclusion) != ""
+	return st, err
+}
+
+// merge also notes where the policies of a Machine disagree.
+func (s *summary) merge(policies policy.Set) policy.Merged {
+	key := strings.Join(policies.Names(), ",")
+	merged, known := s.rules[key]
+	if known {
+		return merged
+	}
+	merged = policies.Merge()
+	s.rules[key] = merged
+	s.conflicts.Insert(merged.Conflicts...)
+	if schedules := merged.Replacement.Schedules; len(schedules) > 1 {
+		if _, opens, err := window.NextOpen(schedules, s.now); err == nil && !opens {
+			s.conflicts.Insert("the windows of " + text.List(policies.Names(), 5) + " never overlap")
+		}
+	}
+	return merged
+}
+
+func (s *summary) recheck(at time.Time) {
+	if at.After(s.now) && (s.recheckAt.IsZero() || at.Before(s.recheckAt)) {
+		s.recheckAt = at
+	}
+}
+
+func (st standing) pending() bool { return st.DeletionTimestamp.IsZero() && !st.passed }
+
+func (st standing) stalled() bool {
+	return slices.Contains([]string{
+		interlockv1.GatesTimedOutReason, interlockv1.HookFailedReason, interlockv1.HookNotFoundReason, interlockv1.StateDamagedReason,
+	}, st.reason)
+}
+
+func (st standing) wait() interlockv1.MachineWait {
+	return interlockv1.MachineWait{Machine: st.Name, Reason: st.reason, Message: text.Truncate(st.message, maxWaitMessage)}
+}

@@ -1,0 +1,69 @@
+package policy
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/client-go/util/workqueue"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/workload"
+)
+
+const (
+	// A status sums up a whole fleet, so changes to its Machines are gathered. A change of template is not:
+	// RolloutComplete must turn False at once.
+	gatherFor   = time.Second
+	concurrency = 4
+	maxBackoff  = 10 * time.Second
+)
+
+type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// SetupWithManager starts the controller. It needs fleet.AddIndexes.
+func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
+	specChanged := builder.WithPredicates(predicate.GenerationChangedPredicate{})
+	return ctrl.NewControllerManagedBy(mgr).
+		Named(controllerName).
+		For(&interlockv1.LifecyclePolicy{}).
+		Watches(&interlockv1.LifecyclePolicy{}, r.inNamespace(0), specChanged).
+		Watches(&clusterv1.MachineDeployment{}, r.inNamespace(0), specChanged).
+		Watches(&clusterv1.Cluster{}, r.inNamespace(0), specChanged).
+		Watches(&clusterv1.MachineSet{}, r.inNamespace(gatherFor), specChanged).
+		Watches(&clusterv1.MachinePool{}, r.inNamespace(gatherFor), specChanged).
+		Watches(&clusterv1.Cluster{}, r.inNamespace(gatherFor)).
+		Watches(&clusterv1.Machine{}, r.inNamespace(gatherFor)).
+		WatchesRawSource(r.Workloads.Source(controllerName, workload.Options{Delay: gatherFor})).
+		WithOptions(controller.Options{
+			MaxConcurrentReconciles: concurrency,
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, maxBackoff),
+		}).
+		Complete(r)
+}
+
+// inNamespace wakes the policies in the object's namespace after a delay.
+func (r *Reconciler) inNamespace(delay time.Duration) handler.EventHandler {
+	wake := func(ctx context.Context, object client.Object, q queue) {
+		var policies interlockv1.LifecyclePolicyList
+		if err := r.Client.List(ctx, &policies, client.InNamespace(object.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
+			ctrl.LoggerFrom(ctx).Error(err, "Could not list the policies to wake")
+		}
+		for i := range policies.Items {
+			q.AddAfter(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&policies.Items[i])}, delay)
+		}
+	}
+	return handler.Funcs{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { wake(ctx, e.Object, q) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) { wake(ctx, e.ObjectNew, q) },
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { wake(ctx, e.Object, q) },
+	}
+}

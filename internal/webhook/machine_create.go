@@ -1,0 +1,72 @@
+package webhook
+
+import (
+	"context"
+	"time"
+
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// +kubebuilder:webhook:verbs=create,path=/mutate-cluster-x-k8s-io-v1beta2-machine,mutating=true,failurePolicy=ignore,matchPolicy=Equivalent,groups=cluster.x-k8s.io,resources=machines,versions=v1beta2,name=create.machine.interlock.cluster.x-k8s.io,sideEffects=None,admissionReviewVersions=v1,timeoutSeconds=5
+
+// answerWithin is less than the webhooks' timeout, so that trouble is logged here and not only by the API server.
+const answerWithin = 4 * time.Second
+
+// Machines serves the two webhooks on Machines. Both fail open: the controller makes up for what they miss.
+type Machines struct {
+	Client client.Reader
+	// API reads past the cache.
+	API client.Reader
+	// Serves says whether a Cluster is this manager's.
+	Serves func(*clusterv1.Cluster) bool
+}
+
+// SetupWithManager registers the webhooks.
+func (w *Machines) SetupWithManager(mgr ctrl.Manager) error {
+	return ctrl.NewWebhookManagedBy(mgr, &clusterv1.Machine{}).WithDefaulter(w).WithValidator(w).Complete()
+}
+
+// Default gives a new Machine its readiness gate and hooks, so that it is never Available by accident.
+func (w *Machines) Default(ctx context.Context, machine *clusterv1.Machine) error {
+	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	defer cancel()
+	if err := w.enrol(ctx, machine); err != nil {
+		ctrl.LoggerFrom(ctx).V(2).Info("Left a new Machine to the controller", "err", err)
+	}
+	return nil
+}
+
+func (w *Machines) enrol(ctx context.Context, machine *clusterv1.Machine) error {
+	cluster := &clusterv1.Cluster{}
+	if err := w.Client.Get(ctx, client.ObjectKey{Namespace: machine.Namespace, Name: machine.Spec.ClusterName}, cluster); err != nil {
+		return err
+	}
+	// A Machine that comes with a record has been moved or restored.
+	if !w.Serves(cluster) || fleet.IsPaused(cluster, machine) || state.Has(machine) {
+		return nil
+	}
+	policies, err := fleet.LoadPolicies(ctx, w.Client, machine.Namespace)
+	if err != nil {
+		return err
+	}
+	var record state.Machine
+	// Cluster API's own webhook adds this label, and may come after this one.
+	labelled := machine.DeepCopy()
+	if labelled.Labels == nil {
+		labelled.Labels = map[string]string{}
+	}
+	labelled.Labels[clusterv1.ClusterNameLabel] = cluster.Name
+	policies = policies.Governing(cluster, labelled, record)
+
+	policies.Enrol(machine, &record)
+	policy.SetReadinessGate(machine, &record, len(policies) > 0)
+	record.Unclaimed = len(policies) > 0
+	state.Write(machine, record)
+	return nil
+}

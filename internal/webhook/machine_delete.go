@@ -1,0 +1,83 @@
+package webhook
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet"
+)
+
+// +kubebuilder:webhook:verbs=delete,path=/validate-cluster-x-k8s-io-v1beta2-machine,mutating=false,failurePolicy=ignore,matchPolicy=Equivalent,groups=cluster.x-k8s.io,resources=machines,versions=v1beta2,name=delete.machine.interlock.cluster.x-k8s.io,sideEffects=None,admissionReviewVersions=v1,timeoutSeconds=5
+
+// ValidateDelete refuses to delete a healthy, outdated control-plane Machine before its turn. A hook could hold it
+// too, but a control plane does nothing else while a Machine is deleting, and a deletion cannot be undone.
+func (w *Machines) ValidateDelete(ctx context.Context, machine *clusterv1.Machine) (admission.Warnings, error) {
+	if !fleet.IsCandidate(machine) || fleet.IsMarked(machine) || fleet.IsUnhealthy(machine) {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	defer cancel()
+	objection, err := w.objection(ctx, machine)
+	if err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Left a control-plane Machine's deletion to its hook")
+	}
+	if objection == "" {
+		return nil, nil
+	}
+	return nil, fmt.Errorf("it is not the turn of control-plane Machine %s (annotate it with %s to delete it anyway): %s",
+		machine.Name, clusterv1.DeleteMachineAnnotation, objection)
+}
+
+func (w *Machines) objection(ctx context.Context, machine *clusterv1.Machine) (string, error) {
+	cluster := &clusterv1.Cluster{}
+	if err := w.API.Get(ctx, client.ObjectKey{Namespace: machine.Namespace, Name: machine.Spec.ClusterName}, cluster); err != nil {
+		return "", client.IgnoreNotFound(err)
+	}
+	if !w.Serves(cluster) || fleet.IsPaused(cluster, machine) {
+		return "", nil
+	}
+	if teardown, err := fleet.InTeardown(ctx, w.API, cluster, machine); teardown || err != nil {
+		return "", err
+	}
+	switch held := conditions.Get(machine, interlockv1.HeldCondition); {
+	case held != nil && held.Status == metav1.ConditionTrue:
+		return held.Message, nil
+	case held == nil || held.Reason != interlockv1.ReplaceableReason:
+		return "Interlock has yet to look at it", nil
+	}
+	return w.unseenReplacement(ctx, cluster, machine)
+}
+
+// unseenReplacement covers a verdict from before the manager was last down, when the replacement did not exist yet.
+func (w *Machines) unseenReplacement(ctx context.Context, cluster *clusterv1.Cluster, machine *clusterv1.Machine) (string, error) {
+	var members clusterv1.MachineList
+	if err := w.API.List(ctx, &members, client.InNamespace(machine.Namespace),
+		client.MatchingLabels{clusterv1.ClusterNameLabel: cluster.Name}, client.HasLabels{clusterv1.MachineControlPlaneLabel}); err != nil {
+		return "", err
+	}
+	for _, member := range members.Items {
+		if member.DeletionTimestamp.IsZero() && !fleet.NeedsRollout(&member) && !conditions.Has(&member, interlockv1.HeldCondition) &&
+			conditions.Has(machine, interlockv1.NodeReadyPlusPlusCondition) && len(member.Spec.ReadinessGates) > 0 {
+			return "Interlock has yet to look at replacement " + member.Name, nil
+		}
+	}
+	return "", nil
+}
+
+// ValidateCreate is not registered.
+func (*Machines) ValidateCreate(context.Context, *clusterv1.Machine) (admission.Warnings, error) {
+	return nil, nil
+}
+
+// ValidateUpdate is not registered.
+func (*Machines) ValidateUpdate(context.Context, *clusterv1.Machine, *clusterv1.Machine) (admission.Warnings, error) {
+	return nil, nil
+}
