@@ -1,0 +1,26 @@
+# Posts a line to a chat channel when an instance is gone. The body's "text" field is what the channel shows.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: chat
+stringData:
+  url: https://chat.example.com/hooks/replace-me
+---
+apiVersion: interlock.cluster.x-k8s.io/v1alpha1
+kind: MachineHook
+metadata:
+  name: chat
+spec:
+  http:
+    secretName: chat
+  timeoutSeconds: 30
+  onFailure: Continue
+---
+apiVersion: interlock.cluster.x-k8s.io/v1alpha1
+kind: LifecyclePolicy
+metadata:
+  name: chat
+spec:
+  machineSelector: {}
+  hooks:
+    postTerminate: [chat]
