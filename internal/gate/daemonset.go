@@ -64,15 +64,12 @@ func checkPodsOf(daemonSets []*appsv1.DaemonSet, s Subject) (result Result, else
 			elsewhere = append(elsewhere, fmt.Sprintf("DaemonSet %s does not target the Node: %s", nameOf(ds), fit.whyNot))
 			continue
 		}
-		one := checkPods(ds, pods, fit, s)
+		one := checkPods(ds, pods, fit)
 		if one.Passed {
 			continue
 		}
 		problems = append(problems, one.Message)
 		rolling = rolling && one.Rolling
-		if !one.RecheckAt.IsZero() && (result.RecheckAt.IsZero() || one.RecheckAt.Before(result.RecheckAt)) {
-			result.RecheckAt = one.RecheckAt
-		}
 	}
 	result.Passed = len(problems) == 0
 	result.Rolling = rolling && !result.Passed

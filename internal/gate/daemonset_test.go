@@ -115,9 +115,8 @@ func TestDaemonSetGates(t *testing.T) {
 		"critical, other start-up taint":   {critical, newNode(tainted("node.cilium.io/agent-not-ready", noSchedule)), failf("DaemonSet sys/cni cannot start its pod while the Node has taint node.cilium.io/agent-not-ready:NoSchedule")},
 		"critical, Cluster API's taint":    {critical, newNode(tainted("node.cluster.x-k8s.io/uninitialized", noSchedule)), failf("DaemonSet sys/cni cannot start its pod while the Node has taint node.cluster.x-k8s.io/uninitialized:NoSchedule")},
 		"rolling, between pods":            {named, newNode(updated), Result{Message: noPod.Message, Rolling: true}},
-		"rolling, new pod starts":          {named, newNode(updated, unreadyPod), Result{Message: notReady.Message, Rolling: true, RecheckAt: now.Add(RollingGrace - time.Minute)}},
+		"rolling, new pod starts":          {named, newNode(updated, unreadyPod), Result{Message: notReady.Message, Rolling: true}},
 		"rolling, new pod crashes":         {named, newNode(updated, unreadyPod, crashing), failf("pod sys/cni-1 is in CrashLoopBackOff")},
-		"rolling, new pod takes too long":  {named, newNode(updated, unreadyPod, func(w *world) { w.pods["cni"][0].CreationTimestamp = ago(RollingGrace) }), notReady},
 		"rolling, new pod had been Ready":  {named, newNode(updated, unreadyPod, func(w *world) { w.pods["cni"][0].Status.Conditions[0].LastTransitionTime = ago(0) }), notReady},
 		"rolling, while another is broken": {critical, newNode(updated, second), failf("DaemonSet sys/agent has no pod on the Node, %s", noPod.Message)},
 	} {

@@ -48,7 +48,8 @@ type Result struct {
 	Passed bool
 	// Message says why not, without the gate's name.
 	Message string
-	// Rolling is set when the gate fails only because a DaemonSet is replacing its pod in a normal update.
+	// Rolling is set when the gate fails only because a DaemonSet is replacing its pod in what looks like a normal
+	// update. How long to put up with that is for the caller to say.
 	Rolling bool
 	// RecheckAt is when time alone changes the result.
 	RecheckAt time.Time

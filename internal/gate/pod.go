@@ -11,11 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// RollingGrace is how long the pod that an update puts on a Node may take to become Ready.
-const RollingGrace = 5 * time.Minute
-
 // checkPods wants one Ready pod. There can be two, during an update with maxSurge.
-func checkPods(ds *appsv1.DaemonSet, pods []*corev1.Pod, f fit, s Subject) Result {
+func checkPods(ds *appsv1.DaemonSet, pods []*corev1.Pod, f fit) Result {
 	var newest *corev1.Pod
 	for _, pod := range pods {
 		if !pod.DeletionTimestamp.IsZero() {
@@ -36,22 +33,18 @@ func checkPods(ds *appsv1.DaemonSet, pods []*corev1.Pod, f fit, s Subject) Resul
 		if len(pods) > 0 {
 			result = failf("the pod of DaemonSet %s is terminating", nameOf(ds))
 		}
-		result.Rolling = isUpdating(ds)
+		result.Rolling = mayBeUpdating(ds)
 		return result
 	}
 	trouble, starting := diagnose(newest)
 	result := failf("pod %s %s", nameOf(newest), trouble)
-	// Once the last Node has its new pod the status no longer shows an update, so go by the pod.
-	if deadline := newest.CreationTimestamp.Add(RollingGrace); starting && ds.Generation > 1 && s.Now.Before(deadline) {
-		result.Rolling, result.RecheckAt = true, deadline
-	}
+	result.Rolling = starting && mayBeUpdating(ds)
 	return result
 }
 
-func isUpdating(ds *appsv1.DaemonSet) bool {
-	return ds.Generation > 1 &&
-		(ds.Status.ObservedGeneration < ds.Generation || ds.Status.UpdatedNumberScheduled < ds.Status.DesiredNumberScheduled)
-}
+// mayBeUpdating does not go by the DaemonSet's counts: they show no update once the last Node has its new pod, and
+// they can reach the cache before that pod does.
+func mayBeUpdating(ds *appsv1.DaemonSet) bool { return ds.Generation > 1 }
 
 func describeBlock(ds *appsv1.DaemonSet, taints []corev1.Taint) string {
 	var names []string

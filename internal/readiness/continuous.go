@@ -10,7 +10,7 @@ import (
 // enforce sets the degraded taint from the results of the gates that keep being checked, with damping both ways.
 // It returns why the Node is degraded, or "".
 func (j *judge) enforce(results results) string {
-	tainted := HasTaint(j.Node, interlockv1.DegradedTaint)
+	tainted := HasTaint(j.Verdict.Node, interlockv1.DegradedTaint)
 	if len(results.failures) == 0 {
 		return j.recover(tainted)
 	}

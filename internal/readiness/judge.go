@@ -24,11 +24,13 @@ type Facts struct {
 	// Check runs one gate. It is called only for gates that matter now, so a settled Node costs nothing.
 	Check func(interlockv1.Gate) (gate.Result, error)
 	Now   time.Time
-	// WaitingSince starts the clock of the timeout.
+	// WaitingSince starts the clock of the timeout, unless the gates could only be tried later.
 	WaitingSince time.Time
 
 	// Adopt is set when the Node was there before its policy. Waive is a person's word that Ready is enough.
 	Adopt, Waive bool
+	// FirstLook is set when the Machine has yet to report on this Node.
+	FirstLook bool
 	// Updating is set during an in-place update.
 	Updating bool
 	// MayTaint is false on day 0, when the operators that install the agents need somewhere to run.
@@ -66,7 +68,7 @@ func Judge(facts Facts) (Verdict, error) {
 		err = j.inService()
 	}
 	// A Node that was born tainted and has nothing to remember is not written to.
-	if state.Has(facts.Node) || !j.record.PassedAt.IsZero() || !j.record.PassingSince.IsZero() ||
+	if state.Has(facts.Node) || !j.record.PassedAt.IsZero() || !j.record.PassingSince.IsZero() || !j.record.FailingSince.IsZero() ||
 		len(j.Verdict.Node.Spec.Taints) != len(facts.Node.Spec.Taints) {
 		state.Write(j.Verdict.Node, j.record)
 	}
@@ -108,12 +110,26 @@ func (j *judge) keepWaiting(ready bool, results results) {
 		reason, problems = interlockv1.NodeNotReadyReason, append([]string{j.notReady()}, problems...)
 	}
 	message := describe(problems)
-	if deadline := j.WaitingSince.Add(j.Rules.Timeout); j.Now.Before(deadline) {
+	if deadline := j.deadline(); j.Now.Before(deadline) {
 		j.recheckAt(deadline)
 	} else {
 		reason, message = interlockv1.GatesTimedOutReason, fmt.Sprintf("%s (timed out after %s)", message, j.Rules.Timeout)
 	}
 	j.fail(reason, message)
+}
+
+// deadline gives the gates their whole time even when the Machine has been waiting for something else: an in-place
+// update, the end of a maintenance, or a manager that was down and so ran no hook.
+func (j *judge) deadline() time.Time {
+	rerun := j.record.PassedBefore || j.Scope.Round > 0
+	missed := j.FirstLook && !j.Now.Before(j.WaitingSince.Add(j.Rules.Timeout))
+	if j.record.FailingSince.IsZero() && (rerun || missed) {
+		j.record.FailingSince = metav1.NewMicroTime(j.Now)
+	}
+	if j.record.FailingSince.After(j.WaitingSince) {
+		return j.record.FailingSince.Add(j.Rules.Timeout)
+	}
+	return j.WaitingSince.Add(j.Rules.Timeout)
 }
 
 func (j *judge) open(passed []string) {
@@ -143,7 +159,8 @@ func (j *judge) inService() error {
 	if err != nil {
 		return err
 	}
-	if j.Rules.Continuous && len(untried.passed) > 0 {
+	// Under Bootstrap an adopted Node has only to be Ready, so no gate is ever held against it.
+	if len(untried.passed) > 0 && (j.Rules.Continuous || !j.record.Adopted) {
 		j.establish(untried.passed)
 	}
 

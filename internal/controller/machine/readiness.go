@@ -100,11 +100,13 @@ func (r *Reconciler) judgeNode(ctx context.Context, s *scope) error {
 func (s *scope) readinessFacts() readiness.Facts {
 	// A damaged record on the Cluster reads as day 0 until its controller has rewritten it.
 	clusterRecord, _ := state.Read[state.Cluster](s.cluster)
+	reported := conditions.Get(s.original, interlockv1.NodeReadyPlusPlusCondition)
 	facts := readiness.Facts{
 		Node: s.node, Scope: readiness.ScopeOf(s.machine, s.record, s.node), Rules: s.rules.Readiness, Now: s.now,
 		WaitingSince: s.transitionTime(interlockv1.NodeReadyPlusPlusCondition, metav1.ConditionFalse).Time,
 		Adopt:        s.record.Adopting,
 		Waive:        metav1.HasAnnotation(s.machine.ObjectMeta, interlockv1.WaiveGatesAnnotation),
+		FirstLook:    reported != nil && reported.Reason == interlockv1.WaitingForNodeReason,
 		Updating:     s.record.Updating,
 		MayTaint:     clusterRecord.HadPassedNode && len(s.policies) > 0,
 	}

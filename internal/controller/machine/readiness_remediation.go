@@ -24,11 +24,15 @@ const maxBackoffDoublings = 6
 // remediate hands a Machine that has timed out to its MachineHealthCheck, and returns what to say about that.
 func (r *Reconciler) remediate(ctx context.Context, s *scope, timedOut bool) (string, error) {
 	rules := s.rules.Readiness
-	if !timedOut || rules.OnTimeout != interlockv1.ReadinessTimeoutRemediate || s.deleting() {
-		if !s.deleting() {
-			s.record.TakeBack(s.machine, clusterv1.RemediateMachineAnnotation)
-		}
+	switch {
+	case s.deleting():
 		return "", nil
+	case !timedOut:
+		s.record.TakeBack(s.machine, clusterv1.RemediateMachineAnnotation)
+		return "", nil
+	case rules.OnTimeout != interlockv1.ReadinessTimeoutRemediate:
+		s.record.TakeBack(s.machine, clusterv1.RemediateMachineAnnotation)
+		return "To go on, fix the cause, delete the Machine, or annotate it with " + interlockv1.WaiveGatesAnnotation, nil
 	}
 	const marked = "It is marked for remediation"
 	if annotations.HasRemediateMachine(s.machine) {
@@ -51,7 +55,7 @@ func (r *Reconciler) remediate(ctx context.Context, s *scope, timedOut bool) (st
 	// A streak that names this Machine was counted by a reconcile that did not get to mark it.
 	if streak.Machine != m.Name {
 		if streak.Count >= rules.MaxRemediations {
-			return fmt.Sprintf("It is not remediated, because %d in a row have failed. To go on, fix the cause or change the template", streak.Count), nil
+			return fmt.Sprintf("It is not remediated, because %d in a row have failed (maxRemediations). To go on, fix the cause or change the template", streak.Count), nil
 		}
 		if next := streak.At.Add(rules.Timeout << min(streak.Count, maxBackoffDoublings)); s.now.Before(next) {
 			s.recheck(next)
