@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -19,8 +20,8 @@ import (
 	"github.com/capi-interlock/interlock/internal/state"
 )
 
-// MaxWorkloads bounds the record of a Node's workloads. It is the kubelet's default limit on pods.
-const MaxWorkloads = 110
+// maxWorkloads bounds the record of a Node's workloads. It is the kubelet's default limit on pods.
+const maxWorkloads = 110
 
 // workloadsOf returns the controllers that will replace serving pods. A pod that was not Ready is no loss, and
 // waiting for its successor could take forever.
@@ -35,22 +36,16 @@ func workloadsOf(pods []*corev1.Pod) []state.Workload {
 			workloads = append(workloads, state.Workload{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name})
 		}
 	}
-	return MergeWorkloads(workloads, nil)
-}
-
-// MergeWorkloads returns the sorted and bounded union of a and b.
-func MergeWorkloads(a, b []state.Workload) []state.Workload {
-	all := slices.Concat(a, b)
-	slices.SortFunc(all, func(a, b state.Workload) int {
+	slices.SortFunc(workloads, func(a, b state.Workload) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
 	})
-	all = slices.Compact(all)
-	return all[:min(len(all), MaxWorkloads)]
+	workloads = slices.Compact(workloads)
+	return workloads[:min(len(workloads), maxWorkloads)]
 }
 
 // WaitingWorkloads names the first few workloads that are not yet Ready elsewhere, and has w watch them. The message
-// is empty when there is nothing left to wait for.
-func WaitingWorkloads(ctx context.Context, w Workload, workloads []state.Workload, node *corev1.Node) (string, error) {
+// is empty when there is nothing left to wait for. Pods that are older than the drain are not its doing, and not waited for.
+func WaitingWorkloads(ctx context.Context, w Workload, workloads []state.Workload, node *corev1.Node, startedAt time.Time) (string, error) {
 	if len(workloads) == 0 {
 		return "", nil
 	}
@@ -63,7 +58,7 @@ func WaitingWorkloads(ctx context.Context, w Workload, workloads []state.Workloa
 
 	var waiting []string
 	for _, workload := range workloads {
-		shortfall, err := shortfallOf(ctx, remote, w, workload, node)
+		shortfall, err := shortfallOf(ctx, remote, w, workload, node, startedAt)
 		if err != nil {
 			return "", fmt.Errorf("reading %s %s/%s: %w", workload.Kind, workload.Namespace, workload.Name, err)
 		}
@@ -77,7 +72,7 @@ func WaitingWorkloads(ctx context.Context, w Workload, workloads []state.Workloa
 	return strings.Join(waiting, "; "), nil
 }
 
-func shortfallOf(ctx context.Context, remote client.Client, w Workload, workload state.Workload, node *corev1.Node) (string, error) {
+func shortfallOf(ctx context.Context, remote client.Client, w Workload, workload state.Workload, node *corev1.Node, startedAt time.Time) (string, error) {
 	set, err := resolve(ctx, remote, workload)
 	if err != nil || set.replicas == 0 || set.object.GetDeletionTimestamp() != nil {
 		return "", client.IgnoreNotFound(err)
@@ -103,7 +98,7 @@ func shortfallOf(ctx context.Context, remote client.Client, w Workload, workload
 		case terminating(pod):
 		case podutils.IsPodReady(pod):
 			ready++
-		case unschedulable(pod):
+		case unschedulable(pod), pod.CreationTimestamp.Time.Before(startedAt):
 			if set.ordered {
 				// The pods after it will not even be created.
 				return "", nil

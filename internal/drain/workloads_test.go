@@ -42,8 +42,11 @@ func TestWaitingWorkloads(t *testing.T) {
 		"not created yet":  {[]client.Object{deployment(1)}, "Deployment shop/web has 0 of 1 pods Ready elsewhere"},
 		"nowhere to go":    {[]client.Object{deployment(2), elsewhere("a", ready), elsewhere("b", homeless)}, ""},
 		"left on the Node": {[]client.Object{deployment(1), pod("web")}, ""},
-		"scaled down":      {[]client.Object{deployment(0)}, ""},
-		"deleted":          {nil, ""},
+		"broken before the drain": {[]client.Object{deployment(2), elsewhere("a", ready), pod("web", func(pod *corev1.Pod) {
+			pod.Spec.NodeName, pod.Status.Conditions = "n2", nil
+		})}, ""},
+		"scaled down": {[]client.Object{deployment(0)}, ""},
+		"deleted":     {nil, ""},
 		"ordered set behind a pod with nowhere to go": {[]client.Object{statefulSet(""), elsewhere("a", homeless)}, ""},
 		"parallel set": {
 			[]client.Object{statefulSet(appsv1.ParallelPodManagement), elsewhere("a", homeless)}, "StatefulSet shop/web has 0 of 2 pods Ready elsewhere",
@@ -54,7 +57,7 @@ func TestWaitingWorkloads(t *testing.T) {
 			old := &appsv1.ReplicaSet{ObjectMeta: pod("web", ownedBy("Deployment")).ObjectMeta, Spec: appsv1.ReplicaSetSpec{Replicas: ptr.To[int32](0)}}
 			r := newRig(t, Observe, append(tc.objects, old)...)
 			workloads := []state.Workload{{Kind: "ReplicaSet", Namespace: "shop", Name: "web"}, {Kind: "StatefulSet", Namespace: "shop", Name: "web"}}
-			r.Expect(WaitingWorkloads(t.Context(), r, workloads, r.Node)).To(Equal(tc.want))
+			r.Expect(WaitingWorkloads(t.Context(), r, workloads, r.Node, start)).To(Equal(tc.want))
 			if tc.want != "" {
 				r.Expect(r.watches).To(ContainElement("shop/pods"))
 			}

@@ -51,7 +51,7 @@ func (s *step) take(ctx context.Context) Progress {
 		s.Run = state.HookRun{Scope: s.Scope}
 	}
 	switch {
-	case s.Run.Result == state.HookSucceeded, s.Run.Result == state.HookSkipped:
+	case s.Run.Result == state.HookSucceeded, s.Run.Result == state.HookSkipped, s.Run.MovedOn:
 		return s.done(ctx)
 	case s.Hook == nil:
 		return s.missing(ctx)
@@ -196,6 +196,7 @@ func (s *step) done(ctx context.Context) Progress {
 	s.stop(ctx)
 	// What could not be deleted is left to its deadline and TTL.
 	s.Run.Job = state.HookJob{}
+	s.Run.MovedOn = s.Run.Result == state.HookFailed
 	return Progress{Run: s.Run, Done: true, Message: s.Run.Message}
 }
 

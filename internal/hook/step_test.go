@@ -112,6 +112,8 @@ func TestWhoHoldsPastTheTimeout(t *testing.T) {
 				r.Expect(progress).To(held(failed, "timed out after 60s"))
 			} else {
 				r.Expect(progress).To(done(state.HookFailed))
+				r.Hook = nil
+				r.Expect(r.settle()).To(done(state.HookFailed), "what was let go is not held again")
 			}
 			r.Expect(r.jobs()).To(BeEmpty(), "a Job that timed out is stopped")
 		})

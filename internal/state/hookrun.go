@@ -14,6 +14,8 @@ type HookRun struct {
 	Message string `json:"message,omitempty"`
 	// TimedOut tells a failure for lack of time from one that the hook reported.
 	TimedOut bool `json:"timedOut,omitempty"`
+	// MovedOn is set when the Machine went on despite a failure, which nothing then retries.
+	MovedOn bool `json:"movedOn,omitempty"`
 
 	// Attempt counts the times that the run was started again.
 	Attempt int `json:"attempt,omitempty"`

@@ -10,6 +10,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/drain"
@@ -25,7 +27,7 @@ func (r *Reconciler) drainNode(ctx context.Context, d *deletion) (*wait, error) 
 		if d.progress.DrainHook && !slices.Contains(d.progress.Removed, interlockv1.DrainAnnotation) {
 			d.settleReleased()
 		}
-		return nil, nil
+		return r.followClusterAPI(ctx, d)
 	}
 	if err := r.settleIfExempt(ctx, d); err != nil {
 		return nil, err
@@ -45,6 +47,37 @@ func (r *Reconciler) drainNode(ctx context.Context, d *deletion) (*wait, error) 
 	}
 	d.lift(interlockv1.DrainAnnotation)
 	return nil, nil
+}
+
+// followClusterAPI says what blocks Cluster API's own drain. That drain also finds pods when one came back after
+// Interlock's, whose success then no longer stands. The outcome is left to settleDrain.
+func (r *Reconciler) followClusterAPI(ctx context.Context, d *deletion) (*wait, error) {
+	draining := conditions.GetReason(d.machine, clusterv1.MachineDeletingCondition) == clusterv1.MachineDeletingDrainingNodeReason
+	settledWithPods := d.progress.Outcome != "" && !d.drained()
+	if !draining || settledWithPods || d.teardown || d.node == nil || len(d.hooksIn(interlockv1.PhasePreTerminate)) == 0 {
+		return nil, nil
+	}
+	d.adoptDrainStart()
+	report, err := r.drainPass(ctx, d.scope, drain.Request{Mode: drain.Observe, StartedAt: d.progress.DrainStartedAt.Time})
+	if err != nil || report.Empty {
+		return nil, err
+	}
+	d.progress.Outcome, d.progress.OutcomeMessage = "", ""
+	if !report.Blocked {
+		return nil, nil
+	}
+	return d.unfinished(interlockv1.DrainBlockedReason, report.Message), nil
+}
+
+// adoptDrainStart starts the clock of a drain that Interlock did not begin.
+func (d *deletion) adoptDrainStart() {
+	if !d.progress.DrainStartedAt.IsZero() {
+		return
+	}
+	d.progress.DrainStartedAt = d.drainStamp()
+	if status := d.machine.Status.Deletion; status != nil && !status.NodeDrainStartTime.IsZero() {
+		d.progress.DrainStartedAt = status.NodeDrainStartTime
+	}
 }
 
 // waitForWindow is for hooks that outlast the window in which the Machine had its turn. One that a person let
@@ -96,62 +129,8 @@ func (r *Reconciler) settleDrain(ctx context.Context, d *deletion) (*wait, error
 	if err := r.settleIfExempt(ctx, d); err != nil || d.progress.Outcome != "" {
 		return nil, err
 	}
-	if d.progress.DrainStartedAt.IsZero() {
-		d.progress.DrainStartedAt = d.drainStamp()
-		if status := d.machine.Status.Deletion; status != nil && !status.NodeDrainStartTime.IsZero() {
-			d.progress.DrainStartedAt = status.NodeDrainStartTime
-		}
-	}
+	d.adoptDrainStart()
 	return r.pursueDrain(ctx, d)
-}
-
-// takeLastLook lets the instance go if the Node is still cordoned and empty, and otherwise drains it again.
-func (r *Reconciler) takeLastLook(ctx context.Context, d *deletion) (*wait, error) {
-	remaining := d.hooksIn(interlockv1.PhasePreTerminate)
-	if len(remaining) == 0 {
-		return nil, nil
-	}
-	if d.drained() && !d.sawEmpty && !d.teardown {
-		if d.nodeErr != nil {
-			return nil, d.nodeErr
-		}
-		report := drain.Report{}
-		if !r.nodeIsGone(d.scope) {
-			var err error
-			if report, err = r.drainPass(ctx, d.scope, drain.Request{Mode: drain.Observe, StartedAt: d.now}); err != nil {
-				return nil, err
-			}
-		}
-		// A Node that was emptied and has since been shut down, as a pre-terminate hook may do, is still drained.
-		if !report.Empty && !r.nodeIsGone(d.scope) {
-			d.reopen()
-			if w, err := r.pursueDrain(ctx, d); w != nil || err != nil {
-				return w, err
-			}
-		}
-	}
-	for _, key := range remaining {
-		d.lift(key)
-	}
-	return nil, nil
-}
-
-func (r *Reconciler) waitForWorkloads(ctx context.Context, d *deletion) (*wait, error) {
-	if len(d.progress.Workloads) == 0 || len(d.hooksIn(interlockv1.PhasePreTerminate)) == 0 {
-		return nil, nil
-	}
-	givenUp := d.drainTimedOut() && d.onDrainTimeout() != interlockv1.DrainTimeoutHold
-	if d.rules.Drain.WaitForWorkloads && d.drained() && !d.teardown && !givenUp && !r.nodeIsGone(d.scope) {
-		if d.nodeErr != nil {
-			return nil, d.nodeErr
-		}
-		message, err := drain.WaitingWorkloads(ctx, d.workload, d.progress.Workloads, d.node)
-		if message != "" || err != nil {
-			return &wait{reason: interlockv1.WaitingForWorkloadsReason, message: message}, err
-		}
-	}
-	d.progress.Workloads = nil
-	return nil, nil
 }
 
 // pursueDrain makes one pass, and settles the outcome if that ends the drain.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -46,7 +47,15 @@ func (r *Reconciler) runHooks(ctx context.Context, d *deletion, phase interlockv
 	names := policy.Hooks(d.machine, phase)
 	slices.SortStableFunc(names, func(a, b string) int { return rank(a) - rank(b) })
 
+	// Cluster API skips pre-drain hooks at times. One that it did not wait for must not hold a Machine with no instance.
+	overtaken := phase != interlockv1.PhasePostTerminate && !controllerutil.ContainsFinalizer(d.machine, clusterv1.MachineFinalizer)
+
 	for _, name := range names {
+		if overtaken {
+			r.skipHook(ctx, d, phase, name, "the instance is gone")
+			d.lift(phase.Annotation(name))
+			continue
+		}
 		progress, err := r.stepHook(ctx, d.scope, phase, name)
 		if err != nil {
 			return nil, err
@@ -111,18 +120,32 @@ func (r *Reconciler) hookRequest(s *scope, phase interlockv1.HookPhase, name str
 
 // abandonReleasedHooks stops the runs whose annotation a person has removed.
 func (r *Reconciler) abandonReleasedHooks(ctx context.Context, d *deletion) {
-	for key, run := range d.record.Hooks {
+	for key := range d.record.Hooks {
 		phaseName, name, _ := strings.Cut(key, "/")
 		phase := interlockv1.HookPhase(phaseName)
 		annotation := phase.Annotation(name)
-		if phase == interlockv1.PhaseReadiness || d.hasHook(annotation) || slices.Contains(d.progress.Removed, annotation) || run.Result == state.HookSkipped {
+		if phase == interlockv1.PhaseReadiness || d.hasHook(annotation) || slices.Contains(d.progress.Removed, annotation) {
 			continue
 		}
-		r.abandonHook(ctx, d.scope, phase, name)
-		d.record.Hooks[key] = state.HookRun{
-			StartedAt: run.StartedAt, FinishedAt: d.stamp(), Result: state.HookSkipped, Message: "its annotation was removed",
-		}
+		r.skipHook(ctx, d, phase, name, "its annotation was removed")
 	}
+}
+
+// skipHook stops a run, if there is one. A result that let the Machine move on stays on record.
+func (r *Reconciler) skipHook(ctx context.Context, d *deletion, phase interlockv1.HookPhase, name, why string) {
+	key := state.HookKey(phase, name)
+	run, started := d.record.Hooks[key]
+	if !started {
+		return
+	}
+	r.abandonHook(ctx, d.scope, phase, name)
+	run.Job = state.HookJob{}
+	if run.Result == "" || (run.Result == state.HookFailed && !run.MovedOn) {
+		run = state.HookRun{StartedAt: run.StartedAt, FinishedAt: d.stamp(), Result: state.HookSkipped, Message: why}
+		d.after(func() { metrics.HookFinished(phase, state.HookSkipped) })
+		r.note(ctx, d.scope, "HookSkipped", "%s hook %s: %s: %s", phase, name, state.HookSkipped, why)
+	}
+	d.record.Hooks[key] = run
 }
 
 func (r *Reconciler) abandonHook(ctx context.Context, s *scope, phase interlockv1.HookPhase, name string) {
