@@ -60,6 +60,9 @@ func statusOf(holds bool) metav1.ConditionStatus {
 
 func (s *scope) setHeldCondition() {
 	w := s.held
+	if w != nil && w.asBefore {
+		return
+	}
 	if w == nil {
 		if !s.gated() && len(policy.HookKeys(s.machine)) == 0 {
 			conditions.Delete(s.machine, interlockv1.HeldCondition)

@@ -46,6 +46,7 @@ func (r *Reconciler) reconcileDeletion(ctx context.Context, s *scope) error {
 	for _, step := range []func(context.Context, *deletion) (*wait, error){
 		r.waitForOtherPreDrainHooks,
 		r.waitForTurn,
+		r.storeTurn,
 		r.restoreLabels,
 		r.runPreDrainHooks,
 		r.drainNode,
@@ -150,6 +151,15 @@ func (r *Reconciler) waitForOtherPreDrainHooks(_ context.Context, d *deletion) (
 		return nil, nil
 	}
 	return waitForOthers("pre-drain", fleet.OtherHooks(d.machine, interlockv1.PhasePreDrain)), nil
+}
+
+// storeTurn ends the reconcile in which a Machine got its turn. Until that is written it could still be lost to a
+// conflict or a crash, and a drain begun meanwhile would be outside the budget.
+func (r *Reconciler) storeTurn(_ context.Context, d *deletion) (*wait, error) {
+	if d.teardown || !policy.HasHook(d.original, interlockv1.WaitForReplacementAnnotation) {
+		return nil, nil
+	}
+	return &wait{asBefore: true}, nil
 }
 
 func (r *Reconciler) waitForClusterAPI(_ context.Context, d *deletion) (*wait, error) {

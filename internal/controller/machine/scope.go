@@ -55,6 +55,8 @@ type wait struct {
 	waitsFor string
 	// notOurs is set when the Machine is not held, and the reason is that of Held False.
 	notOurs bool
+	// asBefore is for the moment between two reconciles, which is not worth a change of the condition.
+	asBefore bool
 }
 
 // gather returns nil for a Machine that is not to be touched.
