@@ -96,7 +96,12 @@ type Maintenance struct {
 	// DrainStartedAt is set from when the Machine has a drain slot.
 	DrainStartedAt metav1.Time `json:"drainStartedAt,omitzero"`
 	// Returning is set while the gates run again.
-	Returning bool `json:"returning,omitempty"`
+	Returning      bool        `json:"returning,omitempty"`
+	ReturningSince metav1.Time `json:"returningSince,omitzero"`
+	// GivenUp is set once the return has outlasted the gates' timeout.
+	GivenUp bool `json:"givenUp,omitempty"`
+	// Served has, by name, the generation of each request that the Machine's conditions speak for.
+	Served map[string]int64 `json:"served,omitempty"`
 }
 
 // HookKey is the key of a run in Machine.Hooks.

@@ -13,6 +13,7 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/policy"
 )
 
 // +kubebuilder:webhook:verbs=delete,path=/validate-cluster-x-k8s-io-v1beta2-machine,mutating=false,failurePolicy=ignore,matchPolicy=Equivalent,groups=cluster.x-k8s.io,resources=machines,versions=v1beta2,name=delete.machine.interlock.cluster.x-k8s.io,sideEffects=None,admissionReviewVersions=v1,timeoutSeconds=5
@@ -20,7 +21,7 @@ import (
 // ValidateDelete refuses to delete a healthy, outdated control-plane Machine before its turn. A hook could hold it
 // too, but a control plane does nothing else while a Machine is deleting, and a deletion cannot be undone.
 func (w *Machines) ValidateDelete(ctx context.Context, machine *clusterv1.Machine) (admission.Warnings, error) {
-	if !fleet.IsCandidate(machine) || fleet.IsMarked(machine) || fleet.IsUnhealthy(machine) {
+	if !fleet.IsCandidate(machine) || fleet.IsMarked(machine) || isBeingRemediated(machine) {
 		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)
@@ -32,8 +33,14 @@ func (w *Machines) ValidateDelete(ctx context.Context, machine *clusterv1.Machin
 	if objection == "" {
 		return nil, nil
 	}
-	return nil, fmt.Errorf("it is not the turn of control-plane Machine %s (annotate it with %s to delete it anyway): %s",
-		machine.Name, clusterv1.DeleteMachineAnnotation, objection)
+	return nil, fmt.Errorf("it is not the turn of control-plane Machine %s. %s. With the annotation %s it can be deleted now, and waits in its pre-drain hook instead",
+		machine.Name, objection, clusterv1.DeleteMachineAnnotation)
+}
+
+// isBeingRemediated also goes by OwnerRemediated, which a control plane acts on even if skip-remediation came later.
+func isBeingRemediated(machine *clusterv1.Machine) bool {
+	return fleet.IsUnhealthy(machine) || (conditions.IsFalse(machine, clusterv1.MachineHealthCheckSucceededCondition) &&
+		conditions.IsFalse(machine, clusterv1.MachineOwnerRemediatedCondition))
 }
 
 func (w *Machines) objection(ctx context.Context, machine *clusterv1.Machine) (string, error) {
@@ -64,8 +71,8 @@ func (w *Machines) unseenReplacement(ctx context.Context, cluster *clusterv1.Clu
 		return "", err
 	}
 	for _, member := range members.Items {
-		if member.DeletionTimestamp.IsZero() && !fleet.NeedsRollout(&member) && !conditions.Has(&member, interlockv1.HeldCondition) &&
-			conditions.Has(machine, interlockv1.NodeReadyPlusPlusCondition) && len(member.Spec.ReadinessGates) > 0 {
+		unseen := policy.HasReadinessGate(&member) && !conditions.Has(&member, interlockv1.NodeReadyPlusPlusCondition)
+		if unseen && member.DeletionTimestamp.IsZero() && !fleet.NeedsRollout(&member) {
 			return "Interlock has yet to look at replacement " + member.Name, nil
 		}
 	}

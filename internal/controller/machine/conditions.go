@@ -115,7 +115,7 @@ func (s *scope) setServiceConditions() {
 		notRunnable = interlockv1.DrainingReason
 	}
 	if m := s.record.Maintenance; m != nil && !m.Returning {
-		notSchedulable, why = interlockv1.InMaintenanceReason, "MachineMaintenance "+text.List(m.Requests, 3)
+		notSchedulable, why = interlockv1.InMaintenanceReason, describeMaintenances(s.maintenances)
 		if !m.DrainStartedAt.IsZero() {
 			notRunnable = interlockv1.InMaintenanceReason
 		}

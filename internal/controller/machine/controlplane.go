@@ -31,6 +31,11 @@ func (r *Reconciler) guardControlPlane(ctx context.Context, s *scope) error {
 		s.record.TakeBack(s.machine, clusterv1.DeleteMachineAnnotation)
 	}
 
+	if len(s.maintenances) > 0 {
+		// The planner's answer for such a Machine may be about its drain slot, and is no leave to delete it.
+		s.hold(&wait{reason: interlockv1.InMaintenanceReason, message: "the Machine is in maintenance. To go on, end its MachineMaintenance"})
+		return nil
+	}
 	switch decision, _, err := r.decide(ctx, s); {
 	case err != nil:
 		s.hold(waitOnError(err))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -24,15 +23,11 @@ func (r *Reconciler) beginMaintenance(ctx context.Context, s *scope) error {
 		return nil
 	}
 	drains := slices.DeleteFunc(slices.Clone(s.maintenances), func(m interlockv1.MachineMaintenance) bool { return !m.Spec.Drains() })
-	if len(drains) == 0 && !s.deleting() {
+	if len(drains) == 0 {
 		conditions.Delete(s.machine, interlockv1.DrainingSucceededCondition)
 	}
 	if len(s.maintenances) == 0 {
-		if m := s.record.Maintenance; m != nil && !m.Returning {
-			m.Returning = true
-			s.record.Round++
-			conditions.Delete(s.machine, interlockv1.DrainingSucceededCondition)
-		}
+		s.followReturn()
 		return nil
 	}
 
@@ -43,6 +38,10 @@ func (r *Reconciler) beginMaintenance(ctx context.Context, s *scope) error {
 		if err != nil {
 			s.hold(waitOnError(err))
 			return err
+		}
+		if !decision.Go && decision.Reason == "" {
+			// The request has been withdrawn, and the cache's news of that brings another reconcile.
+			return errStop
 		}
 		if hasSlot = decision.Go; !hasSlot {
 			s.hold(r.waitOn(ctx, s, decision))
@@ -64,10 +63,49 @@ func (r *Reconciler) beginMaintenance(ctx context.Context, s *scope) error {
 		return err
 	}
 	// A slot is stored before it is used.
-	if !hadSlot || len(drains) == 0 {
+	draining := hadSlot && len(drains) > 0
+	served := map[string]int64{}
+	for _, request := range s.maintenances {
+		if draining || !request.Spec.Drains() {
+			served[request.Name] = request.Generation
+		}
+	}
+	s.record.Maintenance.Served = served
+	if !draining {
 		return nil
 	}
 	return r.drainForMaintenance(ctx, s, drains)
+}
+
+// followReturn starts a new round of gates, and gives a Node that fails to come back to its MachineHealthCheck.
+func (s *scope) followReturn() {
+	m := s.record.Maintenance
+	if m == nil {
+		return
+	}
+	if !m.Returning {
+		m.Returning, m.ReturningSince, m.Served = true, s.drainStamp(), nil
+		s.record.Round++
+	}
+	if deadline := m.ReturningSince.Add(s.rules.Readiness.Timeout); s.now.Before(deadline) {
+		s.recheck(deadline)
+		return
+	}
+	m.GivenUp = true
+	s.record.TakeBack(s.machine, clusterv1.MachineSkipRemediationAnnotation)
+}
+
+// describeMaintenances names the requests and their reasons.
+func describeMaintenances(requests []interlockv1.MachineMaintenance) string {
+	var parts []string
+	for _, request := range requests {
+		if reason := request.Spec.Reason; reason != "" {
+			parts = append(parts, fmt.Sprintf("%s (%q)", request.Name, text.Truncate(reason, 200)))
+		} else {
+			parts = append(parts, request.Name)
+		}
+	}
+	return "MachineMaintenance " + text.List(parts, 3)
 }
 
 func (r *Reconciler) recordMaintenance(ctx context.Context, s *scope, draining bool) {
@@ -78,7 +116,7 @@ func (r *Reconciler) recordMaintenance(ctx context.Context, s *scope, draining b
 	m := s.record.Maintenance
 	if m == nil || m.Returning {
 		m = &state.Maintenance{StartedAt: s.drainStamp()}
-		r.note(ctx, s, "MaintenanceStarted", "Out of service for MachineMaintenance %s", text.List(names, 3))
+		r.note(ctx, s, "MaintenanceStarted", "Out of service for %s", describeMaintenances(s.maintenances))
 	}
 	m.Requests = names
 	switch {
@@ -91,45 +129,6 @@ func (r *Reconciler) recordMaintenance(ctx context.Context, s *scope, draining b
 	s.record.Add(s.machine, clusterv1.MachineSkipRemediationAnnotation, "")
 }
 
-func (r *Reconciler) drainForMaintenance(ctx context.Context, s *scope, drains []interlockv1.MachineMaintenance) error {
-	const condition = interlockv1.DrainingSucceededCondition
-	started, whole := s.record.Maintenance.DrainStartedAt.Time, false
-	for _, request := range drains {
-		options, mode := request.Spec.Drain, drain.Evict
-		if options.DeadlineSeconds != nil {
-			if deadline := started.Add(time.Duration(*options.DeadlineSeconds+1) * time.Second); s.now.Before(deadline) {
-				s.recheck(deadline)
-			} else {
-				mode = drain.Observe
-			}
-		}
-		report, err := r.drainPass(ctx, s, drain.Request{Mode: mode, StartedAt: started, Maintenance: &options})
-		switch {
-		case err != nil:
-			w := waitOnError(err)
-			s.setCondition(condition, metav1.ConditionUnknown, w.reason, w.message)
-			return err
-		case report.Empty:
-			whole = whole || options.PodSelector == nil
-			continue
-		case mode == drain.Observe:
-			s.setCondition(condition, metav1.ConditionFalse, interlockv1.DrainTimedOutReason,
-				fmt.Sprintf("%s. To go on evicting, raise drain.deadlineSeconds of MachineMaintenance %s", report.Message, request.Name))
-		case report.Blocked:
-			s.setCondition(condition, metav1.ConditionFalse, interlockv1.DrainBlockedReason, report.Message)
-		default:
-			s.setCondition(condition, metav1.ConditionFalse, interlockv1.DrainingReason, report.Message)
-		}
-		return nil
-	}
-	if whole {
-		s.setCondition(condition, metav1.ConditionTrue, interlockv1.DrainedReason, "Node "+s.node.Name+" is cordoned and empty")
-	} else {
-		s.setCondition(condition, metav1.ConditionFalse, interlockv1.PartiallyDrainedReason, "The pods of the podSelector are gone. Others were left running")
-	}
-	return nil
-}
-
 // endMaintenance puts the Node back in service once its gates have passed again. It also lifts a cordon of
 // Interlock's that nothing asks for, as after a clusterctl move.
 func (r *Reconciler) endMaintenance(ctx context.Context, s *scope) error {
@@ -137,11 +136,8 @@ func (r *Reconciler) endMaintenance(ctx context.Context, s *scope) error {
 	if !s.inService() || s.nodeErr != nil || (m == nil && s.deleting()) || (m != nil && !m.Returning) {
 		return nil
 	}
-	if m != nil {
-		if s.node == nil || !readiness.IsReady(s.node) ||
-			readiness.RecordOf(s.node, readiness.ScopeOf(s.machine, s.record, s.node)).PassedAt.Time.IsZero() {
-			return nil
-		}
+	if m != nil && !s.mayReturn() {
+		return nil
 	}
 	if s.node != nil && metav1.HasAnnotation(s.node.ObjectMeta, interlockv1.CordonAnnotation) {
 		if err := s.changeNode(ctx, drain.Uncordon); err != nil {
@@ -159,6 +155,15 @@ func (r *Reconciler) endMaintenance(ctx context.Context, s *scope) error {
 		r.note(ctx, s, "MaintenanceEnded", "The gates have passed again, and the Machine is back in service")
 	}
 	return nil
+}
+
+// mayReturn waits for the return to be stored, so that DrainingSucceeded is gone before the cordon is.
+func (s *scope) mayReturn() bool {
+	stored, _ := state.Read[state.Machine](s.original)
+	if stored.Maintenance == nil || !stored.Maintenance.Returning || s.node == nil || !readiness.IsReady(s.node) {
+		return false
+	}
+	return !readiness.RecordOf(s.node, readiness.ScopeOf(s.machine, s.record, s.node)).PassedAt.Time.IsZero()
 }
 
 // guardFromAutoscaler disables scale-down of the Node, or takes that back if it was Interlock's doing.

@@ -36,7 +36,7 @@ func progressOf(request *interlockv1.MachineMaintenance, machine *clusterv1.Mach
 	case !machine.DeletionTimestamp.IsZero() && (!serving || !policy.HasHook(machine, interlockv1.WaitForReplacementAnnotation)):
 		return progress{stalled: true, reason: interlockv1.MachineDeletingReason, message: "The Machine is being deleted"}
 	case serving:
-		p := servingProgress(request, machine, record.Maintenance.Returning || !wanted)
+		p := servingProgress(request, machine, record.Maintenance, wanted)
 		p.outOfService, p.startedAt = true, record.Maintenance.StartedAt
 		return p
 	case !wanted:
@@ -48,15 +48,17 @@ func progressOf(request *interlockv1.MachineMaintenance, machine *clusterv1.Mach
 	}
 }
 
-func servingProgress(request *interlockv1.MachineMaintenance, machine *clusterv1.Machine, returning bool) progress {
+func servingProgress(request *interlockv1.MachineMaintenance, machine *clusterv1.Machine, record *state.Maintenance, wanted bool) progress {
 	drained := conditions.Get(machine, interlockv1.DrainingSucceededCondition)
 	switch {
-	case returning:
-		return progress{reason: interlockv1.ReturningReason,
-			message: "The Node is uncordoned once its gates pass again. " + conditions.GetMessage(machine, interlockv1.NodeReadyPlusPlusCondition)}
-	case !request.Spec.Drains() && conditions.GetReason(machine, interlockv1.SchedulableCondition) == interlockv1.InMaintenanceReason:
+	case record.Returning || !wanted:
+		return returningProgress(machine, record)
+	case record.Served[request.Name] != request.Generation:
+		// The Machine's conditions are still about an earlier spec, or about other requests.
+		return waitingProgress(machine)
+	case !request.Spec.Drains():
 		return progress{ready: true, reason: interlockv1.CordonedReason, message: "The Node is cordoned"}
-	case !request.Spec.Drains() || drained == nil:
+	case drained == nil:
 		return waitingProgress(machine)
 	default:
 		return progress{
@@ -67,11 +69,29 @@ func servingProgress(request *interlockv1.MachineMaintenance, machine *clusterv1
 	}
 }
 
+func returningProgress(machine *clusterv1.Machine, record *state.Maintenance) progress {
+	p := progress{reason: interlockv1.ReturningReason, message: "The Node goes back into service once its gates pass again"}
+	if gates := conditions.Get(machine, interlockv1.NodeReadyPlusPlusCondition); gates != nil && gates.Status != metav1.ConditionTrue {
+		p.message += ": " + gates.Message + ". To go on, fix that, annotate the Machine with " + interlockv1.WaiveGatesAnnotation + ", or delete it"
+	}
+	if record.GivenUp {
+		p.stalled, p.reason = true, interlockv1.GatesTimedOutReason
+	}
+	return p
+}
+
 func waitingProgress(machine *clusterv1.Machine) progress {
-	if held := conditions.Get(machine, interlockv1.HeldCondition); held != nil && held.Status == metav1.ConditionTrue {
-		return progress{reason: held.Reason, message: held.Message}
+	for _, conditionType := range []string{interlockv1.HeldCondition, interlockv1.NodeReadyPlusPlusCondition} {
+		if c := conditions.Get(machine, conditionType); c != nil && slices.Contains(obstacles, c.Reason) {
+			return progress{reason: c.Reason, message: c.Message}
+		}
 	}
 	return progress{reason: interlockv1.ProgressingReason, message: "Waiting for the Machine to leave service. A paused one does not"}
+}
+
+// obstacles are the reasons of a Machine's conditions that also keep it from leaving service.
+var obstacles = []string{
+	interlockv1.WaitingForDrainSlotReason, interlockv1.WorkloadUnreachableReason, interlockv1.RetryingReason, interlockv1.WaitingForNodeReason,
 }
 
 // writeTo sets the request's status, and returns when time alone changes it.
@@ -89,7 +109,11 @@ func (p progress) writeTo(request *interlockv1.MachineMaintenance, now time.Time
 	}
 	status.ObservedGeneration, status.StartedAt = request.Generation, nil
 	set(interlockv1.ReadyCondition, p.ready, p.reason, p.message)
-	set(interlockv1.StalledCondition, p.stalled, p.reason, "")
+	if p.stalled {
+		set(interlockv1.StalledCondition, true, p.reason, p.message)
+	} else {
+		set(interlockv1.StalledCondition, false, p.reason, "")
+	}
 	if start := request.Spec.StartTime; start != nil {
 		recheckAt = start.Time
 	}
