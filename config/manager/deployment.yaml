@@ -20,7 +20,7 @@ spec:
       serviceAccountName: manager
       containers:
       - name: manager
-        image: ghcr.io/capi-interlock/interlock:dev
+        image: interlock:dev
         command: [/manager]
         args:
         - --leader-elect

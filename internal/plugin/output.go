@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -64,7 +65,8 @@ func (e *env) encode(value any) ([]byte, error) {
 			safe = append(safe, string(r)...)
 		}
 	}
-	if e.output == "yaml" {
+	// The YAML encoder would write the overrides out again, and JSON is YAML too.
+	if e.output == "yaml" && !bytes.ContainsFunc(encoded, func(r rune) bool { return unicode.Is(unicode.Bidi_Control, r) }) {
 		return yaml.JSONToYAML(safe)
 	}
 	return safe, nil

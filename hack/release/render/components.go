@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-const defaultImage = "ghcr.io/capi-interlock/interlock"
+const defaultImage = "interlock"
 
 func components(root, image, release string) ([]byte, error) {
 	if err := checkRelease(root, release); err != nil {

@@ -1,0 +1,65 @@
+package cleanup
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+func ownedMachine(record state.Machine, annotations map[string]string) *clusterv1.Machine {
+	machine := &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{
+		Annotations: annotations, OwnerReferences: []metav1.OwnerReference{{Controller: new(true)}},
+	}}
+	machine.Spec.ReadinessGates = []clusterv1.MachineReadinessGate{{ConditionType: "Other"}, {ConditionType: interlockv1.NodeReadyPlusPlusCondition}}
+	state.Write(machine, record)
+	return machine
+}
+
+func TestOnlyInterlocksAnnotationsGo(t *testing.T) {
+	handedOver := interlockv1.PhasePreDrain.Annotation("handed-over")
+	machine := ownedMachine(state.Machine{Added: []string{clusterv1.RemediateMachineAnnotation, handedOver}, AddedGate: true}, map[string]string{
+		clusterv1.RemediateMachineAnnotation: "", clusterv1.MachineSkipRemediationAnnotation: "", handedOver: "someone-else",
+		interlockv1.PhasePostTerminate.Annotation("by-hand"): interlockv1.Owner, interlockv1.ApproveAnnotationPrefix + "/a": "me",
+	})
+	stripMachine(machine)
+	g := NewWithT(t)
+	g.Expect(machine.Annotations).To(Equal(map[string]string{clusterv1.MachineSkipRemediationAnnotation: "", handedOver: "someone-else"}))
+	g.Expect(machine.Spec.ReadinessGates).To(ConsistOf(HaveField("ConditionType", "Other")))
+}
+
+func TestATemplatesGateStays(t *testing.T) {
+	g := NewWithT(t)
+	fromTemplate, damaged := ownedMachine(state.Machine{}, nil), ownedMachine(state.Machine{Round: 1}, nil)
+	damaged.Annotations[interlockv1.StateAnnotation] = "{"
+	g.Expect(stripMachine(fromTemplate)).To(BeEmpty())
+	g.Expect(stripMachine(damaged)).To(ContainElement(HavePrefix("readiness gate")))
+}
+
+func TestSetAsideMachineGetsTheUsersLabelsBack(t *testing.T) {
+	machine := ownedMachine(state.Machine{SetAside: &state.SetAside{Labels: map[string]string{
+		"tier": "db", clusterv1.MachineSetNameLabel: "a", clusterv1.MachineDeploymentUniqueLabel: "1",
+	}}}, nil)
+	g := NewWithT(t)
+	g.Expect(consequence(machine)).To(ContainSubstring("nothing will replace or delete it"))
+	stripMachine(machine)
+	g.Expect(machine.Labels).To(Equal(map[string]string{"tier": "db"}))
+}
+
+func TestWhoseCordonAndGuard(t *testing.T) {
+	for _, tc := range []struct{ ours, leaving, staysCordoned bool }{{true, false, false}, {true, true, true}, {false, false, true}} {
+		node := &corev1.Node{Spec: corev1.NodeSpec{Unschedulable: true}}
+		node.Annotations = map[string]string{interlockv1.AutoscalerScaleDownDisabledAnnotation: "true"}
+		left := HaveLen(1)
+		if tc.ours {
+			node.Annotations[interlockv1.CordonAnnotation], node.Annotations[interlockv1.ScaleDownGuardAnnotation], left = "", "", BeEmpty()
+		}
+		stripNode(node, tc.leaving)
+		NewWithT(t).Expect(node).To(And(HaveField("Spec.Unschedulable", tc.staysCordoned), HaveField("Annotations", left)), "%+v", tc)
+	}
+}

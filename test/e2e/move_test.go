@@ -1,0 +1,90 @@
+package e2e
+
+import (
+	"context"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/test/sandbox"
+)
+
+func TestClusterctlInstallsAndMoves(t *testing.T) {
+	t.Parallel()
+	source := newEnv(t)
+	e := source
+	e.must(e.ApplyYAML(e.ctx, `{apiVersion: interlock.cluster.x-k8s.io/v1alpha1, kind: MachineHook, metadata: {name: retire}, spec: {script: {image: busybox, source: retire}}}`))
+	e.newPolicy("all", withGates(agentGate(e.newAgent("cni"))), func(spec *interlockv1.LifecyclePolicySpec) {
+		spec.MachineSelector.MatchLabels = nil
+		spec.Hooks = interlockv1.Hooks{PreTerminate: []interlockv1.HookName{"retire"}, PostTerminate: []interlockv1.HookName{"retire"}}
+	})
+	pinned := e.newPool(sandbox.PoolOptions{Name: "pinned", Replicas: 1, Instance: bornTainted()})
+	pinnedMachine := e.newMachineIn(pinned)
+	e.Eventually(e.machine(pinnedMachine)).Should(havePassed())
+	e.must(e.EditNode(e.ctx, pinnedMachine, func(node *corev1.Node) { node.Labels[interlockv1.ExcludeUpgradesLabel] = "true" }))
+	e.must(e.runningApp("web", 1).SetBudget(e.ctx, 0))
+	draining := e.loneWorker("draining", bornTainted())
+	e.Eventually(e.podWaitingFor("draining")).Should(Equal(draining))
+	// The budget of web now covers this pod too, and blocks its eviction.
+	blocker := &corev1.Pod{}
+	blocker.Namespace, blocker.Name = e.Namespace, "for-draining"
+	e.must(e.Workload.Edit(e.ctx, blocker, func() { blocker.Labels[sandbox.AppLabel] = "web" }))
+	e.must(pinned.SetImage(e.ctx, sandbox.GoodImage))
+	e.must(e.DeleteMachine(e.ctx, draining))
+
+	clusterctl := e.localRepository()
+	target, err := sandbox.Start(e.ctx, sandbox.Options{NoWorkload: true, NoInterlock: true, NoInterlockCRDs: true, Cloud: e.Sandbox.Cloud})
+	e.must(err)
+	moved := *source
+	moved.Cluster = &sandbox.Cluster{Name: e.Name, Namespace: e.Namespace, Sandbox: target, Management: target.Management, Workload: e.Workload}
+	e.cleanup(func(ctx context.Context) error {
+		if t.Failed() {
+			t.Log("in the target:", moved.describe(ctx))
+			target.StopKeepingLogs()
+		} else {
+			target.Stop()
+		}
+		return nil
+	})
+	e.installProvider(target, clusterctl)
+
+	e.Eventually(e.machine(draining)).Should(beHeld(interlockv1.DrainBlockedReason))
+	e.Eventually(e.machine(pinnedMachine)).Should(And(beHeld(interlockv1.ExcludedReason), HaveField("OwnerReferences", ContainElement(HaveField("Kind", clusterv1.ClusterKind)))))
+	e.Expect(e.admin().interlock("status")).To(exitWith(0, "Excluded (old, set aside)"))
+	e.Eventually(e.Nodes).WithArguments(e.ctx).Should(And(HaveLen(4), HaveEach(havePassed())))
+	e.Eventually(e.Machines).WithArguments(e.ctx).Should(HaveEach(HaveField("Status.NodeRef.Name", Not(BeEmpty()))))
+	history := e.nodeHistory()
+
+	e.Expect(clusterctl("move", "-n", e.Namespace, "--kubeconfig", e.Management.Kubeconfig, "--to-kubeconfig", target.Management.Kubeconfig)).To(exitWith(0))
+	e.Eventually(source.Machines).WithArguments(e.ctx).Should(BeEmpty())
+	e = &moved
+
+	e.Eventually(e.machine(draining)).Should(And(notBeDeleting(), havePassed(), HaveField("Annotations", And(
+		HaveKey(interlockv1.WaitForReplacementAnnotation), HaveKey(interlockv1.DrainAnnotation)))))
+	e.Eventually(e.node(draining)).Should(Satisfy(sandbox.Serving))
+	e.Eventually(e.eventNotes(draining)).Should(ContainElement(HavePrefix("DeletionUndone")))
+	e.Eventually(e.machine(pinnedMachine)).Should(And(Not(notBeDeleting()), beHeld(interlockv1.ExcludedReason)))
+	e.Expect(e.admin().interlock("wait", e.Name, "--timeout", "2m")).To(exitWith(0))
+	e.Expect(e.Machines(e.ctx)).To(HaveLen(4))
+	e.Expect(history()).To(HaveEach(beUntainted()))
+	e.Expect(e.Terminations()).To(BeEmpty())
+	jobsIn := func(e *env) func() ([]batchv1.Job, error) {
+		return func() ([]batchv1.Job, error) {
+			jobs := &batchv1.JobList{}
+			err := e.Management.List(e.ctx, jobs, client.InNamespace(e.Namespace))
+			return jobs.Items, err
+		}
+	}
+	e.Expect(jobsIn(source)()).To(BeEmpty())
+	e.Expect(jobsIn(e)()).To(BeEmpty())
+
+	t.Log("the policy and its hook work in the target")
+	e.must(e.Workload.Delete(e.ctx, blocker))
+	e.must(e.DeleteMachine(e.ctx, draining))
+	e.Eventually(jobsIn(e)).Should(ConsistOf(HaveField("Labels", HaveKeyWithValue(interlockv1.HookLabel, "retire"))))
+}
