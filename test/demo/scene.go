@@ -56,8 +56,7 @@ func newScene(ctx context.Context, box *sandbox.Sandbox, out *screen) (s *scene,
 	if err = s.cluster.ApplyYAML(ctx, policy); err != nil {
 		return nil, err
 	}
-	// With maxUnavailable 1, Cluster API deletes an old Machine without waiting for any new one.
-	if s.pool, err = s.cluster.NewPool(ctx, sandbox.PoolOptions{Replicas: poolSize, MaxSurge: 1, MaxUnavailable: 1, Instance: workerInstance}); err != nil {
+	if s.pool, err = s.cluster.NewPool(ctx, sandbox.PoolOptions{Replicas: poolSize, Instance: workerInstance}); err != nil {
 		return nil, err
 	}
 	if err = s.follow(ctx, func(*view) error { return nil }, s.settled(ctx)); err != nil {

@@ -32,7 +32,7 @@ func tellStory(ctx context.Context, s *scene) error {
 	}
 	var stopped time.Time
 	if err := s.follow(ctx, oldNodesServe, func(v *view) bool {
-		if !v.anyMachine(interlockv1.GatesPendingReason) || !v.anyMachine(interlockv1.WaitingForReplacementReason) {
+		if !v.anyMachine(interlockv1.GatesPendingReason) {
 			stopped = time.Time{}
 		} else if stopped.IsZero() {
 			stopped = time.Now()
@@ -42,7 +42,7 @@ func tellStory(ctx context.Context, s *scene) error {
 		return err
 	}
 
-	s.out.heading("The rollout has stopped with every old Node serving, and the Machines say why")
+	s.out.heading("The rollout has stopped with every old Node serving, and the new Machine says why")
 	if err := s.showPool(ctx); err != nil {
 		return err
 	}

@@ -66,7 +66,10 @@ func (s *Sandbox) StartInterlock(ctx context.Context, options InterlockOptions) 
 	if err := m.Start(ctx); err != nil {
 		return nil, err
 	}
-	return m, m.registerWebhooks(ctx, RepoPath("config", "webhook", "manifests.yaml"), namespaces)
+	if err := m.registerWebhooks(ctx, RepoPath("config", "webhook", "manifests.yaml"), namespaces); err != nil {
+		return nil, err
+	}
+	return m, m.patchWebhooks(ctx, RepoPath("config", "webhook", "selectors.yaml"))
 }
 
 func (s *Sandbox) grantInterlockRights(ctx context.Context, leaseNamespace string) error {

@@ -6,10 +6,12 @@ import (
 	"crypto/x509"
 	"errors"
 	"net/http"
+	"os"
 	"path/filepath"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -98,6 +100,29 @@ func (m *Manager) registerWebhooks(ctx context.Context, manifest string, namespa
 	}
 	m.webhooks = configurations
 	return m.management.createAll(ctx, configurations...)
+}
+
+// patchWebhooks applies a file of strategic merge patches to the registered webhooks, as kustomize does on install.
+func (m *Manager) patchWebhooks(ctx context.Context, path string) error {
+	manifest, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	patches, err := decodeYAML(manifest)
+	if err != nil {
+		return err
+	}
+	for _, patch := range patches {
+		patch.SetName(m.Name + "-" + patch.GetName())
+		data, err := patch.MarshalJSON()
+		if err != nil {
+			return err
+		}
+		if err := m.management.Patch(ctx, patch, client.RawPatch(types.StrategicMergePatchType, data)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Remove stops the manager for good and unregisters its webhooks.
