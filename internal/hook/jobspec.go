@@ -40,7 +40,8 @@ func (s *step) placement() *interlockv1.JobPlacement {
 
 func (s *step) nameJob(placement interlockv1.JobPlacement) state.HookJob {
 	prefix := strings.ReplaceAll(s.Name[:min(len(s.Name), maxJobPrefix)], ".", "-")
-	job := state.HookJob{Name: prefix + "-" + s.attemptID()}
+	// The time keeps a run whose record was lost from adopting a Job of the run before.
+	job := state.HookJob{Name: prefix + "-" + digest(5, s.attemptID(), s.Run.StartedAt.Unix())}
 	if placement.RunIn == interlockv1.RunInWorkload || placement.RunIn == interlockv1.RunOnNode {
 		job.WorkloadNamespace = cmp.Or(placement.Namespace, metav1.NamespaceSystem)
 	}

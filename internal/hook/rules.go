@@ -106,7 +106,7 @@ func (s *step) idempotencyKey() string {
 }
 
 func (s *step) attemptID() string {
-	return digest(5, s.idempotencyKey(), s.Run.Action, s.Run.Attempt, s.Run.StartedAt.Unix())
+	return digest(5, s.idempotencyKey(), s.Run.Action, s.Run.Attempt)
 }
 
 func digest(bytes int, values ...any) string {

@@ -87,6 +87,13 @@ func (s *step) start(ctx context.Context) Progress {
 }
 
 func (s *step) running(ctx context.Context) Progress {
+	if !s.passive() && !s.Run.Launched {
+		// A manager that was away since it announced the attempt must not time it out untried.
+		if s.expired() {
+			s.Run.StartedAt = s.stamp()
+		}
+		s.Run.Launched = true
+	}
 	seen := s.look(ctx)
 	if seen.result != "" {
 		return s.finish(ctx, seen.result, seen.detail)

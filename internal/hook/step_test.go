@@ -50,6 +50,15 @@ func TestJobRunsOnceWhateverIsLost(t *testing.T) {
 	}
 }
 
+func TestAnnouncedAttemptIsTriedHoweverLate(t *testing.T) {
+	r := newRig(t, script(interlockv1.RunInManagement))
+	r.Hook.Spec.OnFailure = interlockv1.FailureContinue
+	r.step()
+	r.Expect(r.jobs()).To(BeEmpty())
+	r.Expect(r.after(time.Hour)).To(held(running, "timeout at 2026-03-01T13:01:00Z"))
+	r.Expect(r.jobs()).To(HaveLen(1))
+}
+
 func TestHeldFailureIsRetried(t *testing.T) {
 	for name, retry := range map[string]func(*rig){
 		"by annotation":        func(r *rig) { r.Machine.Annotations[interlockv1.RetryAnnotation] = "2" },

@@ -19,6 +19,8 @@ type HookRun struct {
 
 	// Attempt counts the times that the run was started again.
 	Attempt int `json:"attempt,omitempty"`
+	// Launched is set once the attempt's Job or request has been tried.
+	Launched bool `json:"launched,omitempty"`
 	// Action and Settings are digests of what the hook does, and of the rest of its spec, when the attempt began.
 	Action   string `json:"action,omitempty"`
 	Settings string `json:"settings,omitempty"`
