@@ -78,7 +78,7 @@ func TestValidateDelete(t *testing.T) {
 		"without the hook":          {change: func(c *cp) { clear(c.old.Annotations) }},
 		"marked":                    {change: func(c *cp) { c.old.Annotations[clusterv1.DeleteMachineAnnotation] = "" }},
 		"moved by clusterctl":       {change: func(c *cp) { c.old.Annotations["clusterctl.cluster.x-k8s.io/delete-for-move"] = "" }},
-		"paused":                    {change: func(c *cp) { c.cluster.Spec.Paused = new(true) }},
+		"paused":                    {change: func(c *cp) { c.cluster.Spec.Paused = new(true) }, refusal: "the window is closed"},
 		"the Cluster is deleting":   {change: func(c *cp) { c.cluster.DeletionTimestamp = new(metav1.Now()) }},
 		"the Cluster is gone":       {change: func(c *cp) { c.cluster.Name = "other" }},
 		"its owner is deleting":     {change: func(c *cp) { c.owner.DeletionTimestamp = new(metav1.Now()) }},
