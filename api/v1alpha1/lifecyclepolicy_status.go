@@ -66,6 +66,9 @@ type RolloutStatus struct {
 	Kind string `json:"kind"`
 	// name of the pool's owner.
 	Name string `json:"name"`
+	// observedGeneration is the generation of the pool's owner that this entry describes. A control plane has none.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// desired is the owner's number of replicas.
 	Desired int32 `json:"desired"`
 	// old is how many outdated Machines remain, other than excluded ones.

@@ -807,6 +807,11 @@ spec:
                         deleting.
                       format: int32
                       type: integer
+                    observedGeneration:
+                      description: observedGeneration is the generation of the pool's
+                        owner that this entry describes. A control plane has none.
+                      format: int64
+                      type: integer
                     old:
                       description: old is how many outdated Machines remain, other
                         than excluded ones.

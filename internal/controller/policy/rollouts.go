@@ -21,31 +21,44 @@ func rolloutsOf(f *fleet.Fleet, p policy.Policy, standings []standing) []interlo
 	}
 	var rollouts []interlockv1.RolloutStatus
 	for owner, pool := range f.Pools {
-		createsOurs := pool.TemplateLabels != nil && p.Selects(f.Cluster, labelsOfNewMachines(f, pool))
+		// A MachinePool may have no Machines at all, so only those that it does have can tell.
+		createsOurs := pool.Kind.CanSetAside() && p.Selects(f.Cluster, labelsOfNewMachines(f, pool))
 		if len(byOwner[owner]) == 0 && !createsOurs {
 			continue
 		}
-		rollout := interlockv1.RolloutStatus{Cluster: f.Cluster.Name, Kind: owner.Kind, Name: owner.Name, Desired: int32(pool.Desired)}
-		// wanted is how many of the policy's Machines have to have passed in the end.
-		wanted := rollout.Desired
-		if !createsOurs {
-			wanted -= int32(len(pool.Members))
+		rollout := interlockv1.RolloutStatus{
+			Cluster: f.Cluster.Name, Kind: owner.Kind, Name: owner.Name, ObservedGeneration: pool.Generation, Desired: int32(pool.Desired),
 		}
 		for _, st := range byOwner[owner] {
-			seenByOwner := st.Record.SetAside == nil
-			if !createsOurs && seenByOwner {
-				wanted++
-			}
-			if st.excluded && seenByOwner && pool.Kind != replacement.Rolling {
-				// Only a rolling update gets round to replacing an excluded Machine.
-				wanted--
-			}
 			tally(&rollout, st)
 		}
-		rollout.Complete = rollout.Old == 0 && rollout.Passed >= wanted && rollout.Passed == rollout.New && !topologyIsPending(f.Cluster)
+		rollout.Complete = rollout.Old == 0 && rollout.Passed == rollout.New && !topologyIsPending(f.Cluster) &&
+			isFilled(pool, byOwner[owner], int(rollout.New), createsOurs)
 		rollouts = append(rollouts, rollout)
 	}
 	return rollouts
+}
+
+// isFilled reports whether the owner is done creating the policy's Machines, of which it has this many new ones.
+func isFilled(pool *fleet.Pool, ours []standing, fresh int, createsOurs bool) bool {
+	seenByOwner, excluded := 0, 0
+	for _, st := range ours {
+		if st.Record.SetAside == nil {
+			seenByOwner++
+			if st.excluded {
+				excluded++
+			}
+		}
+	}
+	wanted := pool.Desired
+	if !createsOurs {
+		wanted -= len(pool.Members) - seenByOwner
+	}
+	// Only a rolling update gets round to replacing an excluded Machine, and it is not over until it has.
+	if pool.Kind == replacement.Rolling {
+		return excluded == 0 && fresh >= wanted
+	}
+	return fresh+excluded >= wanted
 }
 
 func tally(rollout *interlockv1.RolloutStatus, st standing) {
@@ -66,8 +79,8 @@ func tally(rollout *interlockv1.RolloutStatus, st standing) {
 }
 
 func labelsOfNewMachines(f *fleet.Fleet, pool *fleet.Pool) map[string]string {
-	labels := maps.Clone(pool.TemplateLabels)
-	labels[clusterv1.ClusterNameLabel] = f.Cluster.Name
+	labels := map[string]string{clusterv1.ClusterNameLabel: f.Cluster.Name}
+	maps.Copy(labels, pool.TemplateLabels)
 	if pool.Owner.Kind == "MachineDeployment" {
 		labels[clusterv1.MachineDeploymentNameLabel] = pool.Owner.Name
 	}

@@ -105,7 +105,7 @@ func (s *summary) observe(m *fleet.Member, w fleet.Workload) (standing, error) {
 	}
 	// Under OnDelete an excluded Machine may never be deleted, and so never be held.
 	node, err := w.NodeOf(m.Machine)
-	if errors.Is(err, workload.ErrUnreachable) || errors.Is(err, workload.ErrSyncing) {
+	if errors.Is(err, workload.ErrUnreachable) {
 		err = nil
 	}
 	st.excluded = fleet.Exclusion(m.Machine, m.Record, node, rules.Replacement.Exclusion) != ""
