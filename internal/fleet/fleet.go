@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
@@ -90,9 +91,19 @@ func (f *Fleet) isOutdated(m *Member) bool {
 	case m.Owner.Kind == machineDeploymentKind:
 		// The Machine's UpToDate lags, and is also False when only the kubelet's version string differs.
 		return m.Set != nil && m.Set.Name != pool.Revision
+	case m.Owner.Kind == machinePoolKind:
+		// Here UpToDate is True for every live Machine and False for every deleting one.
+		return releasesDiffer(m.Spec.Version, pool.Version)
 	default:
 		return NeedsRollout(m.Machine)
 	}
+}
+
+// releasesDiffer ignores suffixes such as -eks-123, and is false if either version is unknown.
+func releasesDiffer(a, b string) bool {
+	first, errFirst := version.ParseGeneric(a)
+	second, errSecond := version.ParseGeneric(b)
+	return errFirst == nil && errSecond == nil && !first.EqualTo(second)
 }
 
 // Cause works out why a deleting Machine was deleted.

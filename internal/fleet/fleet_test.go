@@ -163,3 +163,14 @@ func TestOutdatedAndCause(t *testing.T) {
 		})
 	}
 }
+
+func TestMachinePoolMachinesGoByTheirVersion(t *testing.T) {
+	pool := clusterv1.MachinePool{ObjectMeta: metav1.ObjectMeta{Name: "pool"}}
+	pool.Spec.Template.Spec.Version = "v1.34.3"
+	for kubelet, outdated := range map[string]bool{"v1.34.3": false, "v1.34.3-eks-123": false, "v1.34.3+k3s1": false, "": false, "v1.34.2": true} {
+		m := machine("a", "", deleted, notUpToDate)
+		m.OwnerReferences, m.Spec.Version = ownedBy("a", machinePoolKind, pool.Name).OwnerReferences, kubelet
+		f := New(Objects{Cluster: &clusterv1.Cluster{}, MachinePools: []clusterv1.MachinePool{pool}, Machines: []clusterv1.Machine{m}})
+		NewWithT(t).Expect(f.Member("a").Outdated).To(Equal(outdated), kubelet)
+	}
+}

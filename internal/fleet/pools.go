@@ -22,6 +22,9 @@ type Pool struct {
 	Owner state.Owner
 	// Members are the Machines that the owner sees, deleting ones included.
 	Members []*Member
+	// Generation is the owner's, and Version that of its template. A control plane has neither.
+	Generation int64
+	Version    string
 	// Revision is the name of a MachineDeployment's current MachineSet. It is empty until that exists.
 	Revision string
 	// Selector picks the owner's Machines, and TemplateLabels are those of the ones it creates.
@@ -42,6 +45,7 @@ func (f *Fleet) addPools() {
 	add := func(kind string, object metav1.Object, replicas *int32, template clusterv1.MachineTemplateSpec) *Pool {
 		owner := state.Owner{Kind: kind, Name: object.GetName()}
 		pool := &Pool{Owner: owner, Members: members[owner], TemplateLabels: template.Labels, sizes: map[string]int{}}
+		pool.Generation, pool.Version = object.GetGeneration(), template.Spec.Version
 		pool.Desired = int(ptr.Deref(replicas, 0))
 		pool.Due = len(pool.Members) < pool.Desired
 		for _, m := range pool.Members {
