@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -46,7 +47,7 @@ func (r *Reconciler) waitForTurn(ctx context.Context, d *deletion) (*wait, error
 	if decision.Reason == interlockv1.ExcludedReason && d.rules.Replacement.Exclusion.UntilEmpty {
 		return w, r.waitUntilEmpty(ctx, d, w)
 	}
-	return w, nil
+	return w, d.stopEmptying(ctx)
 }
 
 // exemptWithoutWorkload is for Machines whose replacement may be what brings the workload cluster's API back.
@@ -136,4 +137,14 @@ func (r *Reconciler) waitUntilEmpty(ctx context.Context, d *deletion, w *wait) e
 	d.progress.Emptied = report.Empty
 	w.message += ", or move its pods: " + report.Message
 	return nil
+}
+
+// stopEmptying lifts the cordon of untilEmpty from a Node that is no longer to be emptied, but has to serve on.
+func (d *deletion) stopEmptying(ctx context.Context) error {
+	wasExcluded := d.record.SetAside != nil && d.record.SetAside.ForExclusion
+	if !wasExcluded || d.progress.Emptied || d.record.Maintenance != nil ||
+		d.node == nil || !metav1.HasAnnotation(d.node.ObjectMeta, interlockv1.CordonAnnotation) {
+		return nil
+	}
+	return d.changeNode(ctx, drain.Uncordon)
 }
