@@ -39,6 +39,7 @@ func TestTaintOnFirstSight(t *testing.T) {
 	e.Eventually(earlyPodsNode).Should(Equal(second))
 	e.must(e.EditNode(e.ctx, second, func(n *corev1.Node) { n.Spec.ProviderID = e.providerIDOf("second") }))
 	e.Eventually(e.node(second)).Should(haveTaint(interlockv1.NotReadyTaint))
+	latePodsNode := e.podWaitingFor("second")
 	e.Eventually(e.eventNotes(second)).Should(ContainElement(ContainSubstring(e.Namespace + "/for-second")))
 
 	t.Log("Cluster API sets no nodeRef while two Nodes share a provider ID, and Interlock needs none")
@@ -47,6 +48,11 @@ func TestTaintOnFirstSight(t *testing.T) {
 	third := e.loneWorker("third", handMade)
 	e.Eventually(e.Nodes).WithArguments(e.ctx).Should(ContainElement(And(HaveField("Name", ContainSubstring("twin")), haveTaint(interlockv1.NotReadyTaint))))
 	e.Expect(e.machine(third)()).To(HaveField("Status.NodeRef.Name", BeEmpty()))
+
+	t.Log("a pod that came after the taint has waited all this time")
+	e.Expect(latePodsNode()).To(BeEmpty())
+	e.vet(second)
+	e.Eventually(latePodsNode).Should(Equal(second))
 }
 
 func taintAtAdmission(spec *interlockv1.LifecyclePolicySpec) {

@@ -21,7 +21,7 @@ const vettedLabel = "example.com/vetted"
 // vettedGate passes where a test has called vet.
 var vettedGate = interlockv1.Gate{Name: "vetted", MatchLabels: map[string]string{vettedLabel: "true"}}
 
-// workersOnly saves the control-plane Machine, which only a test that deletes Machines needs.
+// workersOnly saves the control-plane Machine, without which Cluster API drains no Machine and finds none Available.
 var workersOnly = withCluster(sandbox.ClusterOptions{NoControlPlane: true})
 
 func (e *env) vet(node string) {
@@ -59,7 +59,7 @@ func (e *env) podWaitingFor(name string) func() (string, error) {
 	e.t.Helper()
 	template := e.PodTemplate("for-" + name)
 	template.Spec.NodeSelector[corev1.LabelHostname] = e.Name + "-" + name
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: e.Namespace, Name: "for-" + name}, Spec: template.Spec}
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: e.Namespace, GenerateName: "for-" + name + "-"}, Spec: template.Spec}
 	e.must(e.Workload.Create(e.ctx, pod))
 	return func() (string, error) {
 		err := e.Workload.Get(e.ctx, client.ObjectKeyFromObject(pod), pod)

@@ -19,13 +19,16 @@ import (
 // The gates of two policies add up, and the Machine says at each step which one it waits for.
 func TestGatesOnTheNodeKeepPodsOff(t *testing.T) {
 	t.Parallel()
-	e := newEnv(t, workersOnly)
-	e.newPolicy("first", withGates(
+	e := newEnv(t)
+	timeout := func(seconds int32) func(*interlockv1.LifecyclePolicySpec) {
+		return func(spec *interlockv1.LifecyclePolicySpec) { spec.Readiness.TimeoutSeconds = &seconds }
+	}
+	first := e.newPolicy("first", timeout(1), withGates(
 		vettedGate,
 		interlockv1.Gate{Name: "audited", MatchAnnotations: map[string]string{"example.com/audit": "done"}},
 		interlockv1.Gate{Name: "kernel", NodeCondition: &interlockv1.NodeConditionGate{Type: "KernelDeadlock", Status: corev1.ConditionFalse}},
 	))
-	e.newPolicy("second", withGates(
+	second := e.newPolicy("second", timeout(900), withGates(
 		interlockv1.Gate{Name: "disks", CSIDriver: "disk.example.com"},
 		interlockv1.Gate{Name: "gpus", Expression: `node.status.allocatable['nvidia.com/gpu'] == '8' && machine.spec.clusterName == cluster.metadata.name`},
 	))
@@ -43,6 +46,9 @@ func TestGatesOnTheNodeKeepPodsOff(t *testing.T) {
 		`gate "disks": CSI driver disk.example.com has not registered`,
 		`gate "gpus": the expression failed: no such key: nvidia.com/gpu`,
 	))
+	for _, policy := range []*interlockv1.LifecyclePolicy{first, second} {
+		e.Eventually(latest(e, policy)).Should(haveCondition(interlockv1.ConflictingCondition, metav1.ConditionTrue, "", "timeoutSeconds is 1 in first but 900 in second: 900 applies"))
+	}
 	e.vet(name)
 	e.must(e.EditNode(e.ctx, name, func(n *corev1.Node) { metav1.SetMetaDataAnnotation(&n.ObjectMeta, "example.com/audit", "done") }))
 	e.must(e.SetNodeCondition(e.ctx, name, corev1.NodeCondition{Type: "KernelDeadlock", Status: corev1.ConditionTrue, Reason: "Hung"}))
@@ -158,10 +164,10 @@ func TestGatesRunAgain(t *testing.T) {
 // A policy and the reporter of its condition arrive together on Nodes that are serving.
 func TestServingNodesAreAdoptedAfterADryRun(t *testing.T) {
 	t.Parallel()
-	e := newEnv(t, workersOnly)
+	e := newEnv(t)
 	available := haveCondition(clusterv1.MachineAvailableCondition, metav1.ConditionTrue, "")
 	reported, silent := e.loneWorker("a", sandbox.Instance{}), e.loneWorker("b", sandbox.Instance{})
-	e.Eventually(e.Machines).WithArguments(e.ctx).Should(HaveExactElements(available, available))
+	e.Eventually(e.Machines).WithArguments(e.ctx).Should(HaveEach(available))
 	history := e.nodeHistory()
 
 	policy := e.newPolicy("workers", withGates(interlockv1.Gate{Name: "agent", NodeCondition: &interlockv1.NodeConditionGate{Type: "AgentUp"}}),

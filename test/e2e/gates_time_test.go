@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os/exec"
 	"testing"
 	"time"
 
@@ -31,6 +32,10 @@ func TestTimeoutHoldsAndGatesMustBeStable(t *testing.T) {
 		HaveField("Status.Pending", int32(1)),
 		HaveField("Status.Waiting", ConsistOf(HaveField("Machine", name))),
 	))
+	table, err := exec.CommandContext(e.ctx, sandbox.Tool("kubectl"), "--kubeconfig", e.Management.Kubeconfig, "--cache-dir", t.TempDir(),
+		"--namespace", e.Namespace, "get", "lifecyclepolicies").Output()
+	e.must(err)
+	e.Expect(string(table)).To(MatchRegexp(`MODE +MACHINES +PASSED +PENDING +HELD .*\nworkers +Enforce +1 +0 +1 +0 .* GatesTimedOut`))
 
 	e.vet(name)
 	e.Eventually(e.machine(name)).Should(notPass(interlockv1.StabilizingReason))
@@ -159,7 +164,7 @@ func TestSilentReporterFailsItsGateByTimer(t *testing.T) {
 	}
 	e.Eventually(e.machine(name)).Should(failGates("kernel"))
 	report(0)
-	e.Eventually(e.machine(name)).Should(And(havePassed(), haveCondition(clusterv1.MachineAvailableCondition, metav1.ConditionTrue, "")))
+	e.Eventually(e.machine(name)).Should(havePassed())
 
 	report(594 * time.Second)
 	e.Eventually(e.machine(name)).Should(notPass(interlockv1.DegradedReason, "more than 600 seconds ago"))

@@ -13,13 +13,11 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/readiness"
 	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
 )
 
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters,verbs=patch
-
-const maxBackoffDoublings = 6
 
 // remediate hands a Machine that has timed out to its MachineHealthCheck, and returns what to say about that.
 func (r *Reconciler) remediate(ctx context.Context, s *scope, timedOut bool) (string, error) {
@@ -54,12 +52,9 @@ func (r *Reconciler) remediate(ctx context.Context, s *scope, timedOut bool) (st
 	}
 	// A streak that names this Machine was counted by a reconcile that did not get to mark it.
 	if streak.Machine != m.Name {
-		if streak.Count >= rules.MaxRemediations {
-			return fmt.Sprintf("It is not remediated, because %d in a row have failed (maxRemediations). To go on, fix the cause or change the template", streak.Count), nil
-		}
-		if next := streak.At.Add(rules.Timeout << min(streak.Count, maxBackoffDoublings)); s.now.Before(next) {
-			s.recheck(next)
-			return "Remediation backs off until " + text.Time(next), nil
+		if why, until := readiness.BackOff(streak, rules, s.now); why != "" {
+			s.recheck(until)
+			return why, nil
 		}
 		streak.Count, streak.Machine, streak.At = streak.Count+1, m.Name, s.stamp()
 		if record.Remediations == nil {
