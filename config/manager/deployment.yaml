@@ -20,7 +20,7 @@ spec:
       serviceAccountName: manager
       containers:
       - name: manager
-        image: interlock:dev
+        image: localhost/interlock:dev
         command: [/manager]
         args:
         - --leader-elect

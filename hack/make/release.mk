@@ -1,6 +1,6 @@
 VERSION ?= v0.1.0
 # No image is published: set this to a repository of your own.
-IMAGE ?= interlock
+IMAGE ?= localhost/interlock
 IMAGE_PLATFORMS ?= linux/amd64,linux/arm64
 # Each is a cold build. "host" is this machine with the everyday flags, which reuses the build cache.
 PLUGIN_PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -24,18 +25,9 @@ func TestClusterctlInstallsAndMoves(t *testing.T) {
 		spec.Hooks = interlockv1.Hooks{PreTerminate: []interlockv1.HookName{"retire"}, PostTerminate: []interlockv1.HookName{"retire"}}
 	})
 	pinned := e.newPool(sandbox.PoolOptions{Name: "pinned", Replicas: 1, Instance: bornTainted()})
-	pinnedMachine := e.newMachineIn(pinned)
-	e.Eventually(e.machine(pinnedMachine)).Should(havePassed())
-	e.must(e.EditNode(e.ctx, pinnedMachine, func(node *corev1.Node) { node.Labels[interlockv1.ExcludeUpgradesLabel] = "true" }))
-	e.must(e.runningApp("web", 1).SetBudget(e.ctx, 0))
 	draining := e.loneWorker("draining", bornTainted())
-	e.Eventually(e.podWaitingFor("draining")).Should(Equal(draining))
-	// The budget of web now covers this pod too, and blocks its eviction.
-	blocker := &corev1.Pod{}
-	blocker.Namespace, blocker.Name = e.Namespace, "for-draining"
-	e.must(e.Workload.Edit(e.ctx, blocker, func() { blocker.Labels[sandbox.AppLabel] = "web" }))
-	e.must(pinned.SetImage(e.ctx, sandbox.GoodImage))
-	e.must(e.DeleteMachine(e.ctx, draining))
+	app, err := e.NewApp(e.ctx, "web", 1, func(d *appsv1.Deployment) { d.Spec.Template.Spec.NodeSelector[corev1.LabelHostname] = draining })
+	e.must(err)
 
 	clusterctl := e.localRepository()
 	target, err := sandbox.Start(e.ctx, sandbox.Options{NoWorkload: true, NoInterlock: true, NoInterlockCRDs: true, Cloud: e.Sandbox.Cloud})
@@ -53,10 +45,17 @@ func TestClusterctlInstallsAndMoves(t *testing.T) {
 	})
 	e.installProvider(target, clusterctl)
 
+	pinnedMachine := e.settled(pinned)[0]
+	e.must(e.EditNode(e.ctx, pinnedMachine, func(node *corev1.Node) { node.Labels[interlockv1.ExcludeUpgradesLabel] = "true" }))
+	e.must(pinned.SetImage(e.ctx, sandbox.GoodImage))
+	e.must(app.WaitReady(e.ctx))
+	e.must(app.SetBudget(e.ctx, 0))
+	e.Eventually(e.machine(draining)).Should(And(havePassed(), HaveField("Status.NodeRef.Name", draining)))
+	e.must(e.DeleteMachine(e.ctx, draining))
 	e.Eventually(e.machine(draining)).Should(beHeld(interlockv1.DrainBlockedReason))
 	e.Eventually(e.machine(pinnedMachine)).Should(And(beHeld(interlockv1.ExcludedReason), HaveField("OwnerReferences", ContainElement(HaveField("Kind", clusterv1.ClusterKind)))))
 	e.Expect(e.admin().interlock("status")).To(exitWith(0, "Excluded (old, set aside)"))
-	e.Eventually(e.Nodes).WithArguments(e.ctx).Should(And(HaveLen(4), HaveEach(havePassed())))
+	e.Eventually(e.Nodes).WithArguments(e.ctx).Should(And(HaveLen(4), HaveEach(beUntainted())))
 	e.Eventually(e.Machines).WithArguments(e.ctx).Should(HaveEach(HaveField("Status.NodeRef.Name", Not(BeEmpty()))))
 	history := e.nodeHistory()
 
@@ -84,7 +83,7 @@ func TestClusterctlInstallsAndMoves(t *testing.T) {
 	e.Expect(jobsIn(e)()).To(BeEmpty())
 
 	t.Log("the policy and its hook work in the target")
-	e.must(e.Workload.Delete(e.ctx, blocker))
+	e.must(app.SetBudget(e.ctx, 1))
 	e.must(e.DeleteMachine(e.ctx, draining))
 	e.Eventually(jobsIn(e)).Should(ConsistOf(HaveField("Labels", HaveKeyWithValue(interlockv1.HookLabel, "retire"))))
 }

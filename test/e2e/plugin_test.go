@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -59,7 +60,7 @@ func TestPluginSeesABadRolloutThrough(t *testing.T) {
 	e.Expect(waited()).To(Equal(1))
 	e.Expect(waiting).To(gbytes.Say("Stalled on Machine " + bad + ": GatesTimedOut"))
 	e.Expect(viewer.interlock("status")).To(exitWith(0, "2 old, 1 held, stalled"))
-	e.Expect(admin.interlock("why", held.Name)).To(exitWith(0, "Deleted: Rollout", "kubectl interlock release "+bad))
+	e.Expect(admin.interlock("why", held.Name)).To(exitWith(0, "Deleted: Rollout", "kubectl edit machinedeployment workers", "kubectl interlock release "+bad))
 
 	e.Expect(editor.typing("n\n", "release", bad)).To(exitWith(1, "Nothing was changed"))
 	e.Expect(editor.interlock("release", bad)).To(exitWith(1, "--yes"))
@@ -189,8 +190,9 @@ func TestValidateAgreesWithTheAPIServer(t *testing.T) {
 			continue
 		}
 		e.Expect(err).To(HaveField("ErrStatus.Code", BeElementOf(int32(http.StatusBadRequest), int32(http.StatusUnprocessableEntity))), verdict.Name)
-		for _, problem := range verdict.Errors {
-			e.Expect(err.Error()).To(ContainSubstring(problem), verdict.Name)
+		// Part by part, since Kubernetes releases differ in whether they quote the value between the field and the cause.
+		for part := range strings.SplitSeq(strings.Join(verdict.Errors, ": "), ": ") {
+			e.Expect(err.Error()).To(ContainSubstring(part), verdict.Name)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -16,11 +17,16 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-const defaultImage = "interlock"
+const defaultImage = "localhost/interlock"
+
+var canonicalImage = regexp.MustCompile(`^(localhost|[^/]*[.:][^/]*)/[^:@]+$`)
 
 func components(root, image, release string) ([]byte, error) {
 	if err := checkRelease(root, release); err != nil {
 		return nil, err
+	}
+	if !canonicalImage.MatchString(image) {
+		return nil, fmt.Errorf("IMAGE %q must start with a registry's host, which clusterctl needs, and have no tag", image)
 	}
 	resources, err := kustomize(filepath.Join(root, "config", "default"))
 	if err != nil {

@@ -127,6 +127,9 @@ func TestComponentsNeedNoVariables(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(components(root, "localhost:5000/interlock", "v0.1.2-rc.1")).To(And(
 		ContainSubstring("image: localhost:5000/interlock:v0.1.2-rc.1\n"), HavePrefix("apiVersion: v1\nkind: Namespace\n"), Not(ContainSubstring("${"))))
+	for _, image := range []string{"interlock", "me/interlock", "localhost/interlock:v1"} {
+		g.Expect(components(root, image, "v0.1.0")).Error().To(MatchError(HavePrefix("IMAGE")), image)
+	}
 	for _, release := range []string{"0.1.0", "v0.1", "v0.1.0+dirty", "v9.0.0", "../v0.1.0"} {
 		g.Expect(checkRelease(root, release)).To(MatchError(ContainSubstring("VERSION")), release)
 	}

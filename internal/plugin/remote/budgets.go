@@ -120,6 +120,6 @@ func refusedBy(pod *corev1.Pod, budgets []policyv1.PodDisruptionBudget) (*policy
 	case status.DisruptionsAllowed > 0, !ready && (alwaysAllow || status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy):
 		return nil, ""
 	default:
-		return budget, fmt.Sprintf("allows no eviction: it needs %d healthy pods and has %d", status.DesiredHealthy, status.CurrentHealthy)
+		return budget, fmt.Sprintf("allows no eviction: %d healthy, %d required", status.CurrentHealthy, status.DesiredHealthy)
 	}
 }

@@ -42,6 +42,13 @@ func (in *Investigator) readiness(ctx context.Context, m *fleet.Member, wait *Wa
 		}
 		return in.failingGates(ctx, w, m, node)
 	})
+	if slices.ContainsFunc(in.Fleet.Members, func(other *fleet.Member) bool { return other.Owner == m.Owner && other.Outdated }) && !m.Outdated {
+		kind, name := strings.ToLower(m.Owner.Kind), m.Owner.Name
+		if in.Fleet.Cluster.Spec.Topology.IsDefined() {
+			kind, name = "cluster", in.Fleet.Cluster.Name
+		}
+		in.suggest("Roll back, or forward to a fix", "edit", kind, name)
+	}
 	if m.Owner != (state.Owner{}) {
 		in.suggest("Have "+m.Name+" replaced", "delete", "machine", m.Name, "--wait=false")
 	}

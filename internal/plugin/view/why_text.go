@@ -42,7 +42,7 @@ func (e Explanation) Print(p terminal.Printer, now time.Time) {
 	}
 }
 
-// print shows a message only at the end of a branch, since one further up repeats what follows it.
+// print leaves out a message that only repeats the links below it. A gate's may add to them, say a missing toleration.
 func (c Cause) print(p terminal.Printer, branch, indent string, now time.Time) {
 	var facts []string
 	if c.State != "" && c.Since.IsZero() {
@@ -56,6 +56,8 @@ func (c Cause) print(p terminal.Printer, branch, indent string, now time.Time) {
 	style := terminal.Plain
 	if len(c.Causes) == 0 && c.Message != "" {
 		facts, style = append(facts, c.Message), terminal.Yellow
+	} else if c.Kind == "Gate" && c.Message != "" {
+		facts = append(facts, c.Message)
 	}
 	p.Line(terminal.Span{Text: branch}, terminal.Bold.Sprintf("%s %s", c.Kind, c.Name), style.Sprintf("  %s", strings.Join(facts, ": ")))
 	for i, cause := range c.Causes {
