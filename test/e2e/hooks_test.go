@@ -217,6 +217,7 @@ func TestHooksThroughAnOutageARestartAndATeardown(t *testing.T) {
 	e.newMachineHook("c-waits", e.scriptSpec(interlockv1.RunInWorkload), alsoOnClusterDeletion)
 	preTerminate := interlockv1.PhasePreTerminate.Annotation
 	name := e.servingMachine("a", preTerminate("a-passes"), preTerminate("b-polled"), preTerminate("c-waits"))
+	e.servingMachine("runs-the-jobs")
 	e.must(e.DeleteMachine(e.ctx, name))
 	e.must(e.Workload.EndPod(e.ctx, e.hookPod(e.Workload.APIServer, "a-passes"), 0, ""))
 	e.Eventually(polled.calls).ShouldNot(BeEmpty())
