@@ -1,0 +1,153 @@
+// Command bench measures Interlock on the sandbox, each figure beside its reference. See docs/performance.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/capi-interlock/interlock/test/sandbox"
+)
+
+// row is one comparison.
+type row struct {
+	name    string
+	measure func(*bench, context.Context) ([]result, error)
+}
+
+var rows = []row{
+	{"rollout", (*bench).rollout},
+	{"latency", (*bench).latency},
+	{"burst", (*bench).burst},
+	{"writes", (*bench).writes},
+	{"idle", (*bench).idle},
+	{"hanging", (*bench).hanging},
+	{"scale", (*bench).scale},
+}
+
+type options struct {
+	rows        []string
+	profiles    string
+	managerArgs []string
+
+	rolloutMachines int32
+	samples         int
+	bursts          []int
+	idleMachines    int
+	idleFor         time.Duration
+	clusters        int
+	machines, pods  int
+}
+
+// bench is one run.
+type bench struct {
+	options
+	// bare is the sandbox without Cluster API's manager, which all rows but the rollout share.
+	bare *sandbox.Sandbox
+}
+
+func main() {
+	var names []string
+	for _, r := range rows {
+		names = append(names, r.name)
+	}
+	var o options
+	pflag.StringSliceVar(&o.rows, "rows", names, "Rows to run.")
+	pflag.StringVar(&o.profiles, "profiles", "", "Folder to save the manager's CPU and heap profiles in.")
+	pflag.StringArrayVar(&o.managerArgs, "manager-arg", nil, "A further flag for the manager. May be repeated.")
+	pflag.Int32Var(&o.rolloutMachines, "rollout-machines", 6, "rollout: Machines to replace.")
+	pflag.IntVar(&o.samples, "samples", 50, "latency, writes: Nodes to open one by one.")
+	pflag.IntSliceVar(&o.bursts, "bursts", []int{300, 1000}, "burst: numbers of Nodes to open at once.")
+	pflag.IntVar(&o.idleMachines, "idle-machines", 100, "idle: Machines in the fleet.")
+	pflag.DurationVar(&o.idleFor, "idle-for", 40*time.Second, "idle: how long to count requests.")
+	pflag.IntVar(&o.clusters, "clusters", 100, "hanging: Clusters, of which a tenth hang.")
+	pflag.IntVar(&o.machines, "machines", 5000, "scale: Machines. The reference has a tenth.")
+	pflag.IntVar(&o.pods, "pods", 50000, "scale: application pods. The reference has a tenth.")
+	pflag.Parse()
+
+	log.SetFlags(log.Ltime)
+	err := o.validate(names)
+	if err == nil {
+		err = (&bench{options: o}).run()
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func (o options) validate(names []string) error {
+	var errs []error
+	for _, name := range o.rows {
+		if !slices.Contains(names, name) {
+			errs = append(errs, fmt.Errorf("--rows: %q is none of %s", name, strings.Join(names, ", ")))
+		}
+	}
+	atLeast := func(flag string, value, least int) {
+		if value < least {
+			errs = append(errs, fmt.Errorf("--%s must be at least %d", flag, least))
+		}
+	}
+	atLeast("rollout-machines", int(o.rolloutMachines), 1)
+	atLeast("samples", o.samples, 1)
+	atLeast("idle-machines", o.idleMachines, 1)
+	atLeast("clusters", o.clusters, 10)
+	atLeast("machines", o.machines, 10)
+	atLeast("pods", o.pods, 20)
+	for _, size := range o.bursts {
+		atLeast("bursts", size, 1)
+	}
+	if o.idleFor < heartbeatInterval {
+		errs = append(errs, fmt.Errorf("--idle-for must be at least %s", heartbeatInterval))
+	}
+	if pflag.NArg() > 0 {
+		errs = append(errs, fmt.Errorf("unexpected argument %q: name rows with --rows", pflag.Arg(0)))
+	}
+	return errors.Join(errs...)
+}
+
+// run goes on after a row that fails. A missed target is a result, not a failure.
+func (b *bench) run() error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	var all []result
+	var failures error
+	for _, r := range rows {
+		if !slices.Contains(b.rows, r.name) || ctx.Err() != nil {
+			continue
+		}
+		log.Println("Running", r.name)
+		results, err := r.measure(b, ctx)
+		if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", r.name, err))
+			log.Println("Failed:", err)
+			results = []result{{measure: r.name, verdict: "not measured"}}
+		}
+		printTable(os.Stderr, results)
+		all = append(all, results...)
+	}
+	if b.bare != nil {
+		failures = stopSandbox(b.bare, failures)
+	}
+	fmt.Println()
+	printTable(os.Stdout, all)
+	return errors.Join(failures, ctx.Err())
+}
+
+// stopSandbox keeps the logs after a failure, and says where.
+func stopSandbox(s *sandbox.Sandbox, failure error) error {
+	if failure == nil || errors.Is(failure, context.Canceled) {
+		s.Stop()
+		return failure
+	}
+	s.StopKeepingLogs()
+	return fmt.Errorf("%w\nThe logs are in %s", failure, s.Dir)
+}

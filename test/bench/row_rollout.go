@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/test/sandbox"
+)
+
+const podsPerMachine = 2
+
+// rollout replaces the Machines of two like Clusters at the same time. Interlock serves only one of them.
+func (b *bench) rollout(ctx context.Context) (_ []result, err error) {
+	s, err := sandbox.Start(ctx, sandbox.Options{NoInterlock: true})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = stopSandbox(s, err) }()
+
+	const stock, gated = 0, 1
+	var clusters [2]*sandbox.Cluster
+	for i, name := range []string{"stock", "gated"} {
+		if clusters[i], err = s.NewCluster(ctx, sandbox.ClusterOptions{Name: name}); err != nil {
+			return nil, err
+		}
+	}
+	m, err := b.govern(ctx, clusters[gated])
+	if err != nil {
+		return nil, err
+	}
+	instances := [2]sandbox.Instance{gated: {Taints: []corev1.Taint{startupTaint}}}
+	var pools [2]*sandbox.Pool
+	if err := forEach(ctx, len(pools), func(ctx context.Context, i int) (err error) {
+		pools[i], err = b.servingPool(ctx, clusters[i], instances[i])
+		return err
+	}); err != nil {
+		return nil, err
+	}
+
+	defer m.profile(ctx, "rollout")()
+	var took [2]time.Duration
+	if err := forEach(ctx, len(pools), func(ctx context.Context, i int) error {
+		start := time.Now()
+		if err := pools[i].SetImage(ctx, sandbox.GoodImage); err != nil {
+			return err
+		}
+		err := await(ctx, "the rollout of Cluster "+clusters[i].Name, pools[i].Settled)
+		took[i] = time.Since(start)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	measure := fmt.Sprintf("rollout: replace %d Machines, against stock Cluster API", b.rolloutMachines)
+	return []result{within(measure, took[gated], took[stock], 0.33)}, b.verifyDrains(clusters[gated])
+}
+
+// govern starts a manager for the Cluster, and gates its workers on their agent.
+func (b *bench) govern(ctx context.Context, cluster *sandbox.Cluster) (*manager, error) {
+	policy := &interlockv1.LifecyclePolicy{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace, Name: "workers"}}
+	policy.Spec.MachineSelector.MatchLabels = map[string]string{sandbox.PoolLabel: "workers"}
+	policy.Spec.Readiness.Gates = []interlockv1.Gate{{
+		Name: agentName, DaemonSet: &interlockv1.DaemonSetGate{Namespace: cluster.Namespace, Name: agentName},
+	}}
+	if err := cluster.Management.Create(ctx, policy); err != nil {
+		return nil, err
+	}
+	m, err := cluster.Sandbox.StartInterlock(ctx, sandbox.InterlockOptions{Namespace: cluster.Namespace, Args: b.managerArgs})
+	return &manager{Manager: m, profiles: b.profiles}, err
+}
+
+func (b *bench) servingPool(ctx context.Context, cluster *sandbox.Cluster, instance sandbox.Instance) (*sandbox.Pool, error) {
+	if _, err := cluster.NewAgent(ctx, agentName); err != nil {
+		return nil, err
+	}
+	pool, err := cluster.NewPool(ctx, sandbox.PoolOptions{Replicas: b.rolloutMachines, Instance: instance})
+	if err != nil {
+		return nil, err
+	}
+	if err := pool.WaitSettled(ctx); err != nil {
+		return nil, err
+	}
+	app, err := cluster.NewApp(ctx, "web", podsPerMachine*b.rolloutMachines)
+	if err != nil {
+		return nil, err
+	}
+	return pool, app.WaitReady(ctx)
+}
+
+// verifyDrains keeps a rollout that cut corners from counting as a fast one.
+func (b *bench) verifyDrains(cluster *sandbox.Cluster) error {
+	var errs []error
+	terminations := cluster.Terminations()
+	if len(terminations) != int(b.rolloutMachines) {
+		errs = append(errs, fmt.Errorf("%d instances were terminated, not %d", len(terminations), b.rolloutMachines))
+	}
+	for _, t := range terminations {
+		if !t.Drained() || t.Machine == nil || !conditions.IsTrue(t.Machine, interlockv1.DrainingSucceededCondition) {
+			errs = append(errs, fmt.Errorf("no verified drain: %s", t))
+		}
+	}
+	return errors.Join(errs...)
+}
