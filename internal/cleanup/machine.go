@@ -47,7 +47,8 @@ func consequence(machine *clusterv1.Machine) string {
 		for i, key := range hooks {
 			_, hooks[i], _ = strings.Cut(key, "/")
 		}
-		return "is deleting: Cluster API removes it at once, without " + strings.Join(hooks, ", ")
+		slices.Sort(hooks)
+		return "is deleting: Cluster API removes it at once, without " + strings.Join(slices.Compact(hooks), ", ")
 	case !deleting && record.SetAside != nil:
 		return fmt.Sprintf("was set aside from %s, and nothing will replace or delete it", record.SetAside.Owner)
 	default:

@@ -95,8 +95,8 @@ spec:
 	e.Expect(clusterctl("generate", "provider", "--addon", "interlock:v0.1.7", "--target-namespace", providerNamespace, "--write-to", components)).To(exitWith(0))
 	e.Expect(os.ReadFile(components)).To(And(ContainSubstring("interlock-webhook-service."+providerNamespace+".svc"), Not(ContainSubstring("interlock-system"))))
 	e.Expect(e.run(admin.command(e.ctx, sandbox.Tool("kubectl"), "apply", "-f", components))).To(And(exitWith(0), HaveField("Stderr", BeEmpty())))
-	e.Expect(clusterctl("init", "--kubeconfig", api.Kubeconfig, "--core", "cluster-api:v1.14.0", "--bootstrap", "-", "--control-plane", "-")).To(exitWith(0))
-	e.Expect(clusterctl("init", "--kubeconfig", api.Kubeconfig, "--addon", "interlock:v0.1.7", "--target-namespace", providerNamespace)).To(exitWith(0, "addon-interlock"))
+	e.Expect(clusterctl("init", "--kubeconfig", api.Kubeconfig, "--target-namespace", providerNamespace,
+		"--core", "cluster-api:v1.14.0", "--bootstrap", "-", "--control-plane", "-", "--addon", "interlock:v0.1.7")).To(exitWith(0, "addon-interlock"))
 
 	deployment := &appsv1.Deployment{}
 	e.must(api.Get(e.ctx, client.ObjectKey{Namespace: providerNamespace, Name: "interlock-controller-manager"}, deployment))

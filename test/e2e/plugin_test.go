@@ -190,9 +190,10 @@ func TestValidateAgreesWithTheAPIServer(t *testing.T) {
 			continue
 		}
 		e.Expect(err).To(HaveField("ErrStatus.Code", BeElementOf(int32(http.StatusBadRequest), int32(http.StatusUnprocessableEntity))), verdict.Name)
-		// Part by part, since Kubernetes releases differ in whether they quote the value between the field and the cause.
-		for part := range strings.SplitSeq(strings.Join(verdict.Errors, ": "), ": ") {
-			e.Expect(err.Error()).To(ContainSubstring(part), verdict.Name)
+		for _, problem := range verdict.Errors {
+			// The field and the cause: Kubernetes releases differ in how they quote the value between them.
+			parts := strings.Split(problem, ": ")
+			e.Expect(err).To(MatchError(And(ContainSubstring(parts[0]), ContainSubstring(parts[len(parts)-1]))), verdict.Name)
 		}
 	}
 }

@@ -67,6 +67,7 @@ func TestMistakesAreNotSkipped(t *testing.T) {
 		strings.Replace(policyYAML, "  name: a", "  name: 7", 1):             "metadata",
 		strings.Replace(policyYAML, "metadata:\n  name: a\n", "", 1):         "metadata.name: Required",
 		policyYAML + "---\nspec:\n\tmode: DryRun\n":                          "document 2: yaml: line 2",
+		strings.ReplaceAll(policyYAML+"---\n"+policyYAML, "\n", "\r"):        "CR alone",
 		"spec: {}":             "apiVersion and a kind",
 		"[" + policyJSON + "]": "apiVersion and a kind",
 	} {

@@ -75,6 +75,9 @@ func Parse(file string, text []byte) []Document {
 	if err != nil {
 		return []Document{{File: file, Err: err}}
 	}
+	if bytes.Contains(text, []byte("\r---")) {
+		return []Document{{File: file, Err: errors.New("its lines end in CR alone, so kubectl would read only the first document: save it with LF or CRLF")}}
+	}
 	parts, toJSON := splitJSON(text), func(part []byte) ([]byte, error) { return part, nil }
 	if parts == nil {
 		parts, err = splitYAML(text)
