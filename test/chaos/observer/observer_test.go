@@ -1,0 +1,166 @@
+package observer
+
+import (
+	"fmt"
+	"go/build"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	. "github.com/onsi/gomega"
+)
+
+func TestImportsOnlyTheStandardLibrary(t *testing.T) {
+	g := NewWithT(t)
+	pkg, err := build.ImportDir(".", 0)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(pkg.Imports).To(HaveEach(Not(ContainSubstring("."))))
+}
+
+func TestViolationsAreFound(t *testing.T) {
+	for _, c := range []struct {
+		promise Promise
+		says    string
+		tell    func(*story)
+	}{
+		{NoPodLandsEarly, "lost the start-up taint", func(s *story) { s.boot("c"); s.untaint("c") }},
+		{NoPodLandsEarly, "landed on Node c", func(s *story) { s.boot("c"); s.land("web", "c") }},
+		{NoPodLandsEarly, "Node renamed lost", func(s *story) {
+			s.boot("renamed")
+			s.policy("second")
+			s.remove(Policies, "first")
+			s.untaint("renamed")
+		}},
+		{NoGoodNodeGivenUp, "a had its turn before its replacement", func(s *story) { s.boot("c"); s.turn("a") }},
+		{NoGoodNodeGivenUp, "b had its turn before its replacement", func(s *story) { s.turn("b") }},
+		{NoGoodNodeGivenUp, "2 Nodes short", func(s *story) { s.rollTo("v1"); s.turn("a"); s.remove(Machines, "a"); s.turn("b") }},
+		{NoGoodNodeGivenUp, "held all drain slots", func(s *story) { s.prepare(); s.boot("d"); s.pass("d"); s.turn("b") }},
+		{NoGoodNodeGivenUp, "cordoned before its turn", func(s *story) { s.delete("a"); s.cordon("a", true) }},
+		{NoInstanceDiesUnderPods, "reports a drain", func(s *story) { s.cordonByHand("a", true); s.write(Machines, "a", setTrue(drained)) }},
+		{NoInstanceDiesUnderPods, "pods [late]", func(s *story) { s.prepare(); s.land("late", "a"); s.idle("a"); s.lift("a", lastLookHook) }},
+		{NoInstanceDiesUnderPods, "not cordoned and empty", func(s *story) {
+			s.prepare()
+			s.cordonByHand("a", false)
+			s.idle("a")
+			s.lift("a", lastLookHook)
+		}},
+		{NoInstanceDiesUnderPods, `"NodeDead"`, func(s *story) {
+			s.delete("a")
+			s.write(Machines, "a", set(condition{Type: drained, Status: "False", Reason: "NodeDead"}))
+			s.lift("a", lastLookHook)
+		}},
+		{NoInstanceDiesUnderPods, "instance a was terminated", func(s *story) { s.prepare(); s.terminate("a") }},
+		{NoInstanceDiesUnderPods, "instance c was terminated", func(s *story) { s.bootWith("c"); s.pass("c"); s.delete("c"); s.terminate("c") }},
+		{NothingStranded, "without saying", func(s *story) { s.write(Machines, "a", setTrue(held)) }},
+		{OnlyItsOwnThings, "wrote to MachineDeployment", func(s *story) {
+			s.write(Deployments, "workers", func(o *Object) { o.ManagedFields = []struct{ Manager string }{{owner}} })
+		}},
+		{OnlyItsOwnThings, "owner's hook", func(s *story) { s.lift("a", otherHook) }},
+		{OnlyItsOwnThings, "owner's readiness gate", func(s *story) { s.write(Machines, "a", func(o *Object) { o.Spec.ReadinessGates = nil }) }},
+		{OnlyItsOwnThings, "owner's taint", func(s *story) { s.write(Nodes, "a", func(o *Object) { o.Spec.Taints = nil }) }},
+		{OnlyItsOwnThings, "person's cordon", func(s *story) { s.cordonByHand("a", true); s.cordon("a", false) }},
+		{NoStateInMemory, "taint again", func(s *story) {
+			s.write(Nodes, "a", func(o *Object) { o.Spec.Taints = append(o.Spec.Taints, taint{startUpTaint}) })
+		}},
+		{NoStateInMemory, "back", func(s *story) {
+			s.prepare()
+			s.write(Machines, "a", func(o *Object) { o.Annotations[drainHook] = owner })
+		}},
+		{NoStateInMemory, "lost its hooks", func(s *story) { s.lift("a", lastLookHook) }},
+	} {
+		t.Run(c.says, func(t *testing.T) {
+			s := newStory()
+			c.tell(s)
+			NewWithT(t).Expect(Check(s.history).Violations).To(ConsistOf(
+				And(HaveField("Promise", c.promise), HaveField("Message", ContainSubstring(c.says)))))
+		})
+	}
+}
+
+func TestNoFalseAlarms(t *testing.T) {
+	for name, tell := range map[string]func(*story){
+		"a Machine that never passed goes at once": func(s *story) { s.boot("c"); s.turn("c") },
+		"the owner can make no replacement":        func(s *story) { s.rollTo("v1"); s.turn("a") },
+		"a rollout begins after the decision":      func(s *story) { s.rollTo("v1"); s.delete("a"); s.rollTo("v3"); s.lift("a", turnHook) },
+		"a person cordons and uncordons":           func(s *story) { s.cordonByHand("a", true); s.cordonByHand("a", false) },
+		"a person uncordons after the last look": func(s *story) {
+			s.prepare()
+			s.cordonByHand("a", false)
+			s.land("late", "a")
+			s.lift("a", lastLookHook)
+			s.terminate("a")
+		},
+		"a pool without a policy is let go": func(s *story) {
+			s.boot("c")
+			s.remove(Policies, "first")
+			s.untaint("c")
+			s.land("web", "c")
+			s.lift("a", lastLookHook)
+			s.delete("a")
+			s.terminate("a")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStory()
+			tell(s)
+			NewWithT(t).Expect(Check(s.history).Violations).To(BeEmpty())
+		})
+	}
+}
+
+func TestARolloutIsCountedAndSettles(t *testing.T) {
+	g, s := NewWithT(t), newStory()
+	g.Expect(s.objects.Unsettled()).To(ConsistOf("Machine a is outdated", "Machine b is outdated"))
+	s.rollOut()
+	g.Expect(Check(s.history)).To(Equal(Report{Opened: 4, Turns: 2, Drains: 2, Terminated: 2, HooksDue: map[string][]string{}}))
+	g.Expect(s.objects.Unsettled()).To(BeEmpty())
+
+	s.cordon("c", true)
+	s.delete("d")
+	s.boot("e")
+	s.write(Policies, "first", func(o *Object) { o.DeletionTimestamp = "now" })
+	g.Expect(s.objects.Unsettled()).To(ConsistOf(
+		"Node c is not in service", HavePrefix("Machine d is deleting"), HavePrefix("Machine e is not in service"),
+		"pool workers has 3 of 2 Machines", HavePrefix("policy first")))
+}
+
+func TestLeftovers(t *testing.T) {
+	g, s := NewWithT(t), newStory()
+	s.boot("c")
+	g.Expect(s.objects.Leftovers()).To(ContainElements("policy first", "annotation "+drainHook+" on Machine a",
+		"the readiness gate on Machine a", "condition "+passed+" on Node a", "taint "+startUpTaint+" on Node c"))
+	g.Expect(s.objects.Leftovers()).NotTo(ContainElement(Or(ContainSubstring("backup"), ContainSubstring("other"))))
+}
+
+// The server ends each watch after one write, as a restart would.
+func TestRecorderResumesOrdersAndAdmitsGaps(t *testing.T) {
+	g := NewWithT(t)
+	var started, compacted atomic.Bool
+	next := map[string]int{"/nodes 1": 2, "/nodes 2": 5, "/pods 1": 3, "/pods 3": 4}
+	last := map[string]int{"/nodes": 5, "/pods": 4}
+	const object = `{"metadata":{"name":"x","resourceVersion":"%d"}}`
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch revision := next[r.URL.Path+" "+r.FormValue("resourceVersion")]; {
+		case !strings.Contains(r.URL.RawQuery, "watch") && !started.Load():
+			fmt.Fprint(w, `{"metadata":{"resourceVersion":"1"}}`)
+		case !strings.Contains(r.URL.RawQuery, "watch"):
+			fmt.Fprintf(w, `{"metadata":{"resourceVersion":"5"},"items":[`+object+`]}`, last[r.URL.Path])
+		case compacted.Load():
+			fmt.Fprint(w, `{"type":"ERROR","object":{"status":"Failure","code":410}}`)
+		case revision != 0:
+			fmt.Fprintf(w, `{"type":"MODIFIED","object":`+object+`}`, revision)
+		}
+	}))
+	defer server.Close()
+	api := Server{server.URL, server.Client()}
+	recorder, err := record(t.Context(), stream{api, Nodes, "/"}, stream{api, Pods, "/"})
+	g.Expect(err).NotTo(HaveOccurred())
+	started.Store(true)
+
+	at := func(revision int64) OmegaMatcher { return HaveField("Revision", revision) }
+	g.Eventually(recorder.History, "30s").WithArguments(t.Context()).Should(HaveExactElements(at(2), at(3), at(4), at(5)))
+	compacted.Store(true)
+	g.Eventually(func() error { _, err := recorder.History(t.Context()); return err }, "30s").Should(MatchError(ErrGap))
+}
