@@ -82,6 +82,7 @@ func (s *scope) isOurs() bool {
 func (r *Reconciler) beginDeletion(ctx context.Context, s *scope) (*deletion, error) {
 	teardown, err := fleet.InTeardown(ctx, r.API, s.cluster, s.machine)
 	if err != nil {
+		err = managementError{err}
 		s.hold(waitOnError(err))
 		return nil, err
 	}
@@ -119,7 +120,7 @@ func (r *Reconciler) beginDeletion(ctx context.Context, s *scope) (*deletion, er
 func (r *Reconciler) loadLive(ctx context.Context, s *scope) (*fleet.Fleet, *fleet.Member, error) {
 	f, err := fleet.LoadLive(ctx, r.API, s.cluster)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, managementError{err}
 	}
 	m := f.Member(s.machine.Name)
 	if m == nil || m.ResourceVersion != s.original.ResourceVersion {
@@ -197,9 +198,15 @@ func (r *Reconciler) waitForTermination(_ context.Context, d *deletion) (*wait, 
 	return &wait{reason: interlockv1.ReleasedReason, notOurs: true}, nil
 }
 
+// managementError marks a failed read of the management cluster, which must not be blamed on the workload cluster.
+type managementError struct{ error }
+
 // waitOnError words an error for Held. A network error's text has ports in it, and would change with every try.
 func waitOnError(err error) *wait {
 	var network *url.Error
+	if errors.As(err, &managementError{}) {
+		return &wait{reason: interlockv1.RetryingReason, message: "the management cluster could not be read. The manager's log has the error"}
+	}
 	if errors.Is(err, workload.ErrUnreachable) || errors.As(err, &network) || errors.Is(err, context.DeadlineExceeded) || apierrors.IsTimeout(err) {
 		return &wait{
 			reason:  interlockv1.WorkloadUnreachableReason,

@@ -5,15 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/readiness"
 	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/workload"
 )
@@ -38,19 +42,48 @@ func (r *Reconciler) enrol(ctx context.Context, s *scope) error {
 		r.warn(ctx, s, interlockv1.StateDamagedReason, "%v. Interlock has started a new record", s.damage)
 	}
 
-	governed := len(s.policies) > 0
+	if err := r.confirmLostPolicies(ctx, s); err != nil {
+		return err
+	}
+
+	governed, wasGoverned := len(s.policies) > 0, len(s.record.Policies) > 0
 	switch {
 	case !governed:
 		r.memory.update(s.machine, func(seen *sighting) { seen.ungoverned = s.machine.UID })
 		s.record.Adopting, s.record.Unclaimed = false, false
-	case len(s.record.Policies) == 0:
+	case !wasGoverned:
 		s.record.Adopting = (s.node != nil || s.machine.Status.NodeRef.IsDefined()) && r.precedesItsPolicies(s)
 	}
 	s.policies.Enrol(s.machine, &s.record)
 	if !s.record.Adopting {
 		policy.SetReadinessGate(s.machine, &s.record, governed)
 	}
+	if governed && !wasGoverned && s.hasStartUpTaint() {
+		// The Node is not opened to pods before the hooks that protect them are stored.
+		return errWriteFirst
+	}
 	return nil
+}
+
+func (s *scope) hasStartUpTaint() bool {
+	return s.node != nil && readiness.HasTaint(s.node, interlockv1.NotReadyTaint)
+}
+
+// confirmLostPolicies asks the API server before a taint or hook is given up for lack of a policy, which a cache
+// that lags would show too.
+func (r *Reconciler) confirmLostPolicies(ctx context.Context, s *scope) error {
+	names := s.policies.Names()
+	lost := slices.ContainsFunc(s.record.Policies, func(name string) bool { return !slices.Contains(names, name) })
+	if !lost && (len(names) > 0 || !s.hasStartUpTaint()) {
+		return nil
+	}
+	live, err := fleet.LoadPolicies(ctx, r.API, s.machine.Namespace)
+	if err == nil && slices.Equal(live.Governing(s.cluster, s.machine, s.record).Names(), names) {
+		return nil
+	}
+	ctrl.LoggerFrom(ctx).V(2).Info("Waiting for the cache to agree on the Machine's policies", "err", err)
+	s.recheck(s.now.Add(time.Second))
+	return errStop
 }
 
 // precedesItsPolicies tells a Machine that a policy came to from one that was born under it while the manager was down.

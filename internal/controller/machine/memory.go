@@ -20,6 +20,8 @@ type sighting struct {
 	superseded []string
 	// ungoverned is the Machine's UID if it was seen without a policy: one that selects it later has come to it.
 	ungoverned types.UID
+	// conflicts counts the reconciles in a row that ended in one.
+	conflicts int
 }
 
 func (m *memory) get(machine *clusterv1.Machine) sighting {
@@ -38,6 +40,16 @@ func (m *memory) update(machine *clusterv1.Machine, change func(*sighting)) {
 	seen := m.machines[key]
 	change(&seen)
 	m.machines[key] = seen
+}
+
+func (m *memory) countConflict(machine *clusterv1.Machine, conflicted bool) (inARow int) {
+	m.update(machine, func(seen *sighting) {
+		if conflicted {
+			inARow = seen.conflicts + 1
+		}
+		seen.conflicts = inARow
+	})
+	return inARow
 }
 
 func (m *memory) forget(key client.ObjectKey) {

@@ -28,7 +28,8 @@ import (
 const (
 	controllerName = "machine"
 	// A conflict normally comes with an event that brings the next reconcile. This is for when it does not.
-	conflictRetry = 100 * time.Millisecond
+	conflictRetry        = 100 * time.Millisecond
+	maxConflictDoublings = 6
 )
 
 // Options are the manager's flags that bear on Machines.
@@ -93,9 +94,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 			err = writeErr
 		}
 	}
+	conflicts := r.memory.countConflict(machine, apierrors.IsConflict(err))
 	switch {
-	case apierrors.IsConflict(err):
-		return ctrl.Result{RequeueAfter: conflictRetry}, nil
+	case conflicts > 0:
+		return ctrl.Result{RequeueAfter: conflictRetry << min(conflicts-1, maxConflictDoublings)}, nil
 	case err != nil && !errors.Is(err, errStop) && !isOutOfReach(err):
 		return ctrl.Result{}, err
 	case s.recheckAt.IsZero():
@@ -107,6 +109,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 
 // errStop ends a reconcile without writing to the Machine. Whoever returns it has arranged for the next one.
 var errStop = errors.New("nothing more to do in this reconcile")
+
+// errWriteFirst leaves the remaining phases to the reconcile that this one's write brings.
+var errWriteFirst = errors.New("the Machine must be written first")
 
 func (r *Reconciler) runPhases(ctx context.Context, s *scope) error {
 	var errs []error
@@ -122,6 +127,8 @@ func (r *Reconciler) runPhases(ctx context.Context, s *scope) error {
 		switch err := phase(ctx, s); {
 		case errors.Is(err, errStop), apierrors.IsConflict(err):
 			return err
+		case errors.Is(err, errWriteFirst):
+			return nil
 		case errors.Is(err, workload.ErrSyncing):
 			// An answer is moments away, and saying "unknown" meanwhile would make every restart flap the conditions.
 			return errStop

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/client-go/util/workqueue"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -80,7 +82,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) err
 	return ctrl.NewControllerManagedBy(mgr).
 		Named(controllerName).
 		For(&clusterv1.Machine{}).
-		Watches(&clusterv1.Machine{}, line).
+		Watches(&clusterv1.Machine{}, line, builder.WithPredicates(siblingChanged)).
 		Watches(&clusterv1.MachineSet{}, line, specChanged).
 		Watches(&clusterv1.MachineDeployment{}, line, specChanged).
 		Watches(&clusterv1.MachinePool{}, line, specChanged).
@@ -110,6 +112,21 @@ var clusterChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool 
 	return e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() ||
 		!maps.Equal(e.ObjectOld.GetLabels(), e.ObjectNew.GetLabels()) ||
 		!maps.Equal(e.ObjectOld.GetAnnotations(), e.ObjectNew.GetAnnotations())
+}}
+
+// siblingChanged passes the changes to a Machine that the planner reads, and not Cluster API's many status updates.
+var siblingChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	before, after := e.ObjectOld.(*clusterv1.Machine), e.ObjectNew.(*clusterv1.Machine)
+	conditionChanged := func(conditionType string) bool {
+		return !equality.Semantic.DeepEqual(conditions.Get(before, conditionType), conditions.Get(after, conditionType))
+	}
+	return before.Generation != after.Generation || before.Status.NodeRef != after.Status.NodeRef ||
+		fleet.AtPreTerminate(before) != fleet.AtPreTerminate(after) ||
+		!maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations) ||
+		!slices.Equal(before.Finalizers, after.Finalizers) || !equality.Semantic.DeepEqual(before.OwnerReferences, after.OwnerReferences) ||
+		slices.ContainsFunc([]string{
+			interlockv1.NodeReadyPlusPlusCondition, clusterv1.MachineHealthCheckSucceededCondition, clusterv1.MachineUpToDateCondition,
+		}, conditionChanged)
 }}
 
 // enqueue wakes the Machines in the object's namespace that have the value in the index, or all with no index.
