@@ -36,6 +36,7 @@ type options struct {
 	management, workload rateLimit
 
 	machineConcurrency, clusterCacheConcurrency int
+	machineConcurrencyPerCluster                int
 	nodeDeadAfter, remoteGracePeriod            time.Duration
 	deniedRanges                                []string
 }
@@ -74,7 +75,9 @@ func addFlags(fs *pflag.FlagSet) *options {
 	fs.IntVar(&o.management.burst, "kube-api-burst", 200, "Burst of requests to the management cluster.")
 	fs.Float32Var(&o.workload.qps, "clustercache-client-qps", 500, "Requests per second to each workload cluster.")
 	fs.IntVar(&o.workload.burst, "clustercache-client-burst", 1000, "Burst of requests to each workload cluster.")
-	fs.IntVar(&o.machineConcurrency, "machine-concurrency", 50, "Machines reconciled at once.")
+	fs.IntVar(&o.machineConcurrency, "machine-concurrency", 200, "Machines reconciled at once.")
+	fs.IntVar(&o.machineConcurrencyPerCluster, "machine-concurrency-per-cluster", 10,
+		"How many of those may be of one Cluster. It bounds what a silent workload cluster can hold up.")
 	fs.IntVar(&o.clusterCacheConcurrency, "clustercache-concurrency", 100, "Workload clusters connected to or probed at once.")
 
 	fs.DurationVar(&o.nodeDeadAfter, "node-dead-after", 5*time.Minute, "How long a Node must be unreachable to count as dead.")

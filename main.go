@@ -69,6 +69,9 @@ func run(ctx context.Context, o *options) error {
 	if o.contentionProfiling {
 		goruntime.SetBlockProfileRate(1)
 	}
+	if o.machineConcurrencyPerCluster < 1 {
+		return errors.New("--machine-concurrency-per-cluster must be at least 1")
+	}
 	deniedRanges, err := parseRanges(o.deniedRanges)
 	if err != nil {
 		return err
@@ -143,7 +146,8 @@ func setUpControllers(ctx context.Context, mgr ctrl.Manager, o *options, deniedR
 	machines := &machinecontroller.Reconciler{
 		Client: c, API: mgr.GetAPIReader(), Workloads: workloads, Recorder: recorder, Clock: now,
 		Options: machinecontroller.Options{
-			Concurrency: o.machineConcurrency, NodeDeadAfter: o.nodeDeadAfter, RemoteGracePeriod: o.remoteGracePeriod,
+			Concurrency: o.machineConcurrency, ConcurrencyPerCluster: o.machineConcurrencyPerCluster,
+			NodeDeadAfter: o.nodeDeadAfter, RemoteGracePeriod: o.remoteGracePeriod,
 			Serves: serves, Hooks: hook.Options{DeniedRanges: deniedRanges},
 		},
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"time"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -50,7 +51,8 @@ type interest struct {
 
 // topic is a part of a watch, such as one Node's pods. The empty subject is all of it.
 type topic struct {
-	watch   watchKey
+	// watch is a handle because a key is large, and every Machine keeps a set of topics.
+	watch   unique.Handle[watchKey]
 	subject string
 }
 
@@ -135,10 +137,10 @@ func (c *cluster) subscribe(r reader, kind watchKind, t topic) (*watch, error) {
 	if c.err != nil {
 		return nil, c.err
 	}
-	w := c.watches[t.watch]
+	w := c.watches[t.watch.Value()]
 	if w == nil {
-		w = c.startWatch(kind, t.watch)
-		c.watches[t.watch] = w
+		w = c.startWatch(kind, t.watch.Value())
+		c.watches[t.watch.Value()] = w
 	}
 	if w.readers[t.subject] == nil {
 		w.readers[t.subject] = sets.New[reader]()
@@ -165,7 +167,7 @@ func (c *cluster) retain(r reader, topics sets.Set[topic], urgent bool) {
 			continue
 		}
 		i.topics.Delete(t)
-		if w := c.watches[t.watch]; w != nil {
+		if w := c.watches[t.watch.Value()]; w != nil {
 			if w.readers[t.subject].Delete(r).Len() == 0 {
 				delete(w.readers, t.subject)
 			}
@@ -229,6 +231,12 @@ func (c *cluster) health() (failingSince time.Time, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.failingSince, c.err
+}
+
+func (c *cluster) isUrgent(r reader) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.readers[r] != nil && c.readers[r].urgent
 }
 
 func (c *cluster) isUnreachable() bool {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unique"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -39,10 +40,7 @@ func (s *Session) Close() {
 		s.cluster.retain(s.reader, s.topics, s.urgent)
 		return
 	}
-	s.tracker.mu.RLock()
-	c := s.tracker.clusters[s.clusterKey]
-	s.tracker.mu.RUnlock()
-	if c != nil {
+	if c := s.tracker.find(s.clusterKey); c != nil {
 		c.retain(s.reader, nil, false)
 	}
 }
@@ -59,7 +57,7 @@ func (s *Session) joined() *cluster {
 }
 
 func (s *Session) subscribe(kind watchKind, key watchKey, subject string) (*watch, error) {
-	c, t := s.joined(), topic{key, subject}
+	c, t := s.joined(), topic{unique.Make(key), subject}
 	s.topics.Insert(t)
 	return c.subscribe(s.reader, kind, t)
 }

@@ -36,6 +36,7 @@ const (
 // Tracker keeps the watches on all workload clusters, and wakes the reconciles that depend on them.
 type Tracker struct {
 	connections clustercache.ClusterCache
+	shares      shares
 
 	mu       sync.RWMutex
 	clusters map[client.ObjectKey]*cluster
@@ -129,8 +130,22 @@ func (t *Tracker) allClusters() []*cluster {
 	return slices.Collect(maps.Values(t.clusters))
 }
 
+func (t *Tracker) find(key client.ObjectKey) *cluster {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.clusters[key]
+}
+
 // join returns the cluster with r among its readers, so that it is not dropped under r.
 func (t *Tracker) join(key client.ObjectKey, r reader) *cluster {
+	// Every reconcile comes through here, and nearly all need not stop the others.
+	t.mu.RLock()
+	if c := t.clusters[key]; c != nil {
+		defer t.mu.RUnlock()
+		c.join(r)
+		return c
+	}
+	t.mu.RUnlock()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	c := t.clusters[key]

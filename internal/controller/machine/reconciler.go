@@ -34,7 +34,7 @@ const (
 
 // Options are the manager's flags that bear on Machines.
 type Options struct {
-	Concurrency int
+	Concurrency, ConcurrencyPerCluster int
 	// NodeDeadAfter is how long a Node must be unreachable to count as dead.
 	NodeDeadAfter time.Duration
 	// RemoteGracePeriod is how long conditions keep their value while the workload cluster is unreachable.
@@ -77,6 +77,11 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, nil
 	}
 	clusterKey := client.ObjectKey{Namespace: machine.Namespace, Name: machine.Spec.ClusterName}
+	leave, admitted := r.Workloads.Admit(controllerName, req.NamespacedName, clusterKey, r.ConcurrencyPerCluster)
+	if !admitted {
+		return ctrl.Result{}, nil
+	}
+	defer leave()
 	ctx = ctrl.LoggerInto(ctx, ctrl.LoggerFrom(ctx).WithValues("Cluster", klog.KRef(clusterKey.Namespace, clusterKey.Name)))
 	session := r.Workloads.Open(ctx, controllerName, req.NamespacedName, clusterKey)
 	defer session.Close()
