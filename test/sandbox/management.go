@@ -19,7 +19,7 @@ import (
 const clusterctlLabel = "clusterctl.cluster.x-k8s.io"
 
 func (s *Sandbox) startManagement(ctx context.Context) (err error) {
-	if s.Management, err = s.startAPIServer(ctx, "management"); err != nil {
+	if s.Management, err = s.startAPIServer(ctx, "management", s.options.ManagementArgs...); err != nil {
 		return err
 	}
 	if err := s.installCRDs(ctx); err != nil {

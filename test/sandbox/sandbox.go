@@ -52,6 +52,8 @@ type Options struct {
 	Kubeadm bool
 	// FeatureGates are added to Cluster API's, as in "InPlaceUpdates=true". ClusterTopology and MachinePool are on.
 	FeatureGates string
+	// ManagementArgs are further flags for the management cluster's kube-apiserver.
+	ManagementArgs []string
 
 	Interlock InterlockOptions
 	Workload  WorkloadOptions

@@ -1,0 +1,200 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/test/chaos/observer"
+	"github.com/capi-interlock/interlock/test/sandbox"
+	"github.com/capi-interlock/interlock/test/sandbox/sim"
+)
+
+const (
+	poolSize    = 2
+	usualBudget = 2
+	agentName   = "cni"
+)
+
+// pool is a MachineDeployment and its policy.
+type pool struct {
+	*sandbox.Pool
+	options sandbox.PoolOptions
+	hooks   interlockv1.Hooks
+	// policies counts those it has had. The latest is the one in force.
+	policies int
+	rollouts int
+}
+
+func newPools() []*pool {
+	call := []interlockv1.HookName{"call"}
+	return []*pool{
+		// Cluster API deletes an old Machine at once here, so only Interlock keeps it.
+		{
+			options: sandbox.PoolOptions{Name: "eager", MaxSurge: 1, MaxUnavailable: 1},
+			hooks:   interlockv1.Hooks{PreDrain: call, PreTerminate: call, PostTerminate: call},
+		},
+		{options: sandbox.PoolOptions{Name: "default", MaxSurge: 1, Annotations: map[string]string{otherOwnersHook: "someone-else"}}},
+		{
+			options: sandbox.PoolOptions{Name: "tight", MaxUnavailable: 1},
+			hooks:   interlockv1.Hooks{PreTerminate: []interlockv1.HookName{"script"}},
+		},
+	}
+}
+
+func instance(image string) sandbox.Instance {
+	return sandbox.Instance{Image: image, Taints: []corev1.Taint{
+		{Key: interlockv1.NotReadyTaint, Effect: corev1.TaintEffectNoSchedule},
+		{Key: "example.com/someone-elses", Effect: corev1.TaintEffectPreferNoSchedule},
+	}}
+}
+
+func (w *world) createPools(ctx context.Context) error {
+	if _, err := w.NewAgent(ctx, agentName); err != nil {
+		return err
+	}
+	for name, spec := range map[string]interlockv1.MachineHookSpec{
+		"call":   {HTTP: &interlockv1.HTTPHook{URL: w.hooks.server.URL}},
+		"script": {Script: &interlockv1.ScriptHook{Image: "shell:1", Source: "true"}},
+	} {
+		if err := w.create(ctx, &interlockv1.MachineHook{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: name}, Spec: spec}); err != nil {
+			return err
+		}
+	}
+	w.pools = newPools()
+	for _, p := range w.pools {
+		if err := w.createPolicy(ctx, p); err != nil {
+			return err
+		}
+	}
+	if err := sandbox.WaitFor(ctx, "the policies to be in force", func(context.Context) error {
+		for _, p := range w.pools {
+			if policy := w.recorder.Latest()[observer.Policies][w.policy(p).Name]; policy == nil || policy.Status.ObservedGeneration < 1 {
+				return errors.New("one has no status")
+			}
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	for _, p := range w.pools {
+		p.options.Replicas, p.options.Instance = poolSize, instance(sandbox.OldImage)
+		p.options.Customize = func(d *clusterv1.MachineDeployment) {
+			d.Spec.Template.Spec.ReadinessGates = []clusterv1.MachineReadinessGate{{ConditionType: clusterv1.MachineNodeReadyCondition}}
+		}
+		var err error
+		if p.Pool, err = w.NewPool(ctx, p.options); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *world) policy(p *pool) *interlockv1.LifecyclePolicy {
+	policy := &interlockv1.LifecyclePolicy{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: fmt.Sprint(p.options.Name, "-", p.policies)}}
+	policy.Spec.MachineSelector.MatchLabels = map[string]string{sandbox.PoolLabel: p.options.Name}
+	policy.Spec.Readiness.Gates = []interlockv1.Gate{{Name: agentName, DaemonSet: &interlockv1.DaemonSetGate{Namespace: w.Namespace, Name: agentName}}}
+	policy.Spec.Replacement.MaxConcurrentDrains = new(intstr.FromInt32(1))
+	policy.Spec.Hooks = p.hooks
+	return policy
+}
+
+func (w *world) createPolicy(ctx context.Context, p *pool) error {
+	p.policies++
+	return w.create(ctx, w.policy(p))
+}
+
+func (w *world) create(ctx context.Context, object client.Object) error {
+	return sandbox.WaitFor(ctx, "the creation of "+object.GetName(), func(ctx context.Context) error {
+		return client.IgnoreAlreadyExists(w.Management.Create(ctx, object))
+	})
+}
+
+func (w *world) delete(ctx context.Context, object client.Object) error {
+	return sandbox.WaitFor(ctx, "the deletion of "+object.GetName(), func(ctx context.Context) error {
+		return client.IgnoreNotFound(w.Management.Delete(ctx, object))
+	})
+}
+
+// takeBack deletes the policies, and waits until nothing of Interlock is left.
+func (w *world) takeBack(ctx context.Context) error {
+	for _, p := range w.pools {
+		if err := w.delete(ctx, w.policy(p)); err != nil {
+			return err
+		}
+	}
+	return w.waitForNone(ctx, "Interlock to take its things back", observer.Snapshot.Leftovers)
+}
+
+// roll starts one rollout after another until stop is closed, and leaves the pool on its way to a good image.
+func (w *world) roll(ctx context.Context, p *pool, d dice, stop <-chan struct{}) error {
+	good := sandbox.OldImage
+	for round := 1; ; round++ {
+		rollBack := false
+		if round == 1 || d.IntN(3) == 0 {
+			if err := w.tryBadImage(ctx, p, fmt.Sprint(sandbox.BadImage, round), d); err != nil {
+				return err
+			}
+			rollBack = round > 1 && d.IntN(2) == 0
+		}
+		if !rollBack {
+			good = fmt.Sprint("good", round)
+		}
+		if err := p.rollTo(ctx, good, rollBack); err != nil {
+			return err
+		}
+		for p.Settled(ctx) != nil {
+			select {
+			case <-stop:
+				// The run fails unless this one finishes too.
+				p.rollouts++
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-time.After(time.Second):
+			}
+		}
+		p.rollouts++
+		select {
+		case <-stop:
+			return nil
+		default:
+		}
+	}
+}
+
+func (w *world) tryBadImage(ctx context.Context, p *pool, image string, d dice) error {
+	if err := p.rollTo(ctx, image, false); err != nil {
+		return err
+	}
+	if err := w.waitForNone(ctx, "a Node of "+p.Name+" with image "+image, func(s observer.Snapshot) []string {
+		for _, node := range s[observer.Nodes] {
+			if node.Pool() == p.Name && node.Labels[sim.ImageLabel] == image {
+				return nil
+			}
+		}
+		return append(s.Unsettled(), "there is none")
+	}); err != nil {
+		return err
+	}
+	return sleep(ctx, d.between(2*time.Second, 5*time.Second))
+}
+
+func (p *pool) rollTo(ctx context.Context, image string, rollBack bool) error {
+	log.Printf("pool %s rolls to %s", p.Name, image)
+	return sandbox.WaitFor(ctx, "the image to change", func(ctx context.Context) error {
+		if rollBack {
+			return p.SetImage(ctx, image)
+		}
+		return p.SetInstance(ctx, instance(image))
+	})
+}
