@@ -216,7 +216,8 @@ func TestMaintenanceTakesADrainSlotAndKeepsRolloutsOff(t *testing.T) {
 	policy := e.newPolicy("workers", func(spec *interlockv1.LifecyclePolicySpec) {
 		spec.Replacement.MaxConcurrentDrains = new(intstr.FromInt32(1))
 	})
-	pool, old := e.runningPool(sandbox.PoolOptions{Replicas: 2, MaxSurge: 2})
+	// With these numbers a rollout deletes both Machines at once.
+	pool, old := e.runningPool(sandbox.PoolOptions{Replicas: 2, MaxSurge: 2, MaxUnavailable: 2})
 
 	cordon, first := e.newMaintenance("cordon", old[0], cordonOnly()), e.newMaintenance("first", old[0], fullDrain())
 	e.Eventually(latest(e, first)).Should(beOutOfService())
