@@ -13,6 +13,9 @@ E2E_PARALLEL ?= 12
 E2E_TIMEOUT ?= 20m
 
 INSTALL_TOOLS := hack/tools.sh "$(INTERLOCK_TOOLS)"
+# The race detector needs a build of its own. It goes faster without debug information, without a second run of vet,
+# and without kustomize's Go plugins, which would bring in the C linker.
+UNIT_FLAGS := -race -vet=off -gcflags=all=-dwarf=false -tags=kustomize_disable_go_plugin_support
 UNIT_PACKAGES = $(shell go list ./... | grep -vE '/test/(e2e|sandbox|demo|bench|chaos)(/|$$)')
 
 .PHONY: help
@@ -32,7 +35,7 @@ sandbox: build tools ## Run the demo's clusters until Ctrl-C, with kubeconfigs i
 .PHONY: build
 build: ## Build the manager and the commands into bin/
 	go build -o bin/manager .
-	$(if $(wildcard cmd/*),go build -o bin/ ./cmd/...)
+	go build -o bin/ ./cmd/...
 
 .PHONY: test
 test: ## Run the unit tests, then the e2e tests
@@ -41,7 +44,7 @@ test: ## Run the unit tests, then the e2e tests
 
 .PHONY: test-unit
 test-unit: ## Run the unit tests with the race detector (RUN=pattern picks some)
-	go test -race -run '$(RUN)' $(UNIT_PACKAGES)
+	go test $(UNIT_FLAGS) -run '$(RUN)' $(UNIT_PACKAGES)
 
 .PHONY: test-e2e
 test-e2e: build tools ## Run the e2e tests on the sandbox (RUN=pattern picks some)

@@ -15,7 +15,7 @@ const instructions = `export KUBECONFIG=%[1]s
 # Roll out a bad image, see why it stops, and fix it:
 kubectl patch machinedeployment workers --type merge -p '{"spec":{"template":{"spec":{"infrastructureRef":{"name":"%[3]s"}}}}}'
 kubectl get lifecyclepolicies,machines
-kubectl describe lifecyclepolicy workers
+%[7]s status
 kubectl patch machinedeployment workers --type merge -p '{"spec":{"template":{"spec":{"infrastructureRef":{"name":"%[4]s"}}}}}'
 
 # The workload cluster:
@@ -56,7 +56,7 @@ func handOver(ctx context.Context, s *scene, dir string) error {
 
 	s.out.heading("The sandbox is yours until Ctrl-C. In another terminal:")
 	s.out.block(fmt.Sprintf(instructions, management, workload,
-		templates[sandbox.BadImage], templates[sandbox.GoodImage], sandbox.Tool("kubectl"), s.cluster.Sandbox.Dir))
+		templates[sandbox.BadImage], templates[sandbox.GoodImage], sandbox.Tool("kubectl"), s.cluster.Sandbox.Dir, pluginBinary()))
 	for {
 		// The user may break anything, so a failed look is no reason to stop.
 		if v, err := s.look(ctx); err == nil {

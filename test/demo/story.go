@@ -43,7 +43,7 @@ func tellStory(ctx context.Context, s *scene) error {
 	}
 
 	s.out.heading("The rollout has stopped with every old Node serving, and the new Machine says why")
-	if err := s.showPool(ctx); err != nil {
+	if err := s.explain(ctx, oldNodes); err != nil {
 		return err
 	}
 

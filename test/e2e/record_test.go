@@ -1,0 +1,61 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/test/sandbox"
+)
+
+func TestADamagedRecordLetsNothingGo(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t)
+	e.newPolicy("workers")
+	name, app := e.blockedDrain(sandbox.PoolOptions{})
+
+	// Still valid JSON, and would read as a drain that is over.
+	e.must(e.EditMachine(e.ctx, name, func(m *clusterv1.Machine) {
+		m.Annotations[interlockv1.StateAnnotation] = strings.Replace(m.Annotations[interlockv1.StateAnnotation],
+			`"deletion":{`, `"deletion":{"outcome":"DrainSkipped",`, 1)
+	}))
+	e.Eventually(e.machine(name)).Should(beHeld(interlockv1.StateDamagedReason, interlockv1.StateAnnotation))
+	e.must(app.SetBudget(e.ctx, 1))
+	e.Consistently(e.InstanceRunning).WithArguments(name).Should(BeTrue())
+
+	e.must(e.EditMachine(e.ctx, name, func(m *clusterv1.Machine) { delete(m.Annotations, interlockv1.StateAnnotation) }))
+	e.Expect(e.terminated(name)).To(beDrained())
+}
+
+func TestWhatTheWebhookAddsIsClaimedAndAPauseIsRespected(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t)
+	e.newPolicy("workers")
+	_, names := e.runningPool(sandbox.PoolOptions{Replicas: 1})
+	name := names[0]
+	e.Eventually(e.machine(name)).Should(HaveField("ManagedFields", ContainElement(And(
+		HaveField("Manager", interlockv1.Owner), HaveField("Operation", metav1.ManagedFieldsOperationApply),
+		HaveField("FieldsV1.GetRawString()", And(ContainSubstring(interlockv1.DrainAnnotation), ContainSubstring("readinessGates"))),
+	))))
+
+	e.must(e.EditMachine(e.ctx, name, func(m *clusterv1.Machine) {
+		m.Annotations[clusterv1.PausedAnnotation] = ""
+		delete(m.Annotations, interlockv1.DrainAnnotation)
+	}))
+	e.must(e.EditNode(e.ctx, name, func(node *corev1.Node) { node.Spec.Unschedulable = true }))
+	e.Consistently(e.machine(name)).Should(And(
+		HaveField("Annotations", Not(HaveKey(interlockv1.DrainAnnotation))),
+		haveCondition(interlockv1.SchedulableCondition, metav1.ConditionTrue, ""),
+	))
+
+	e.must(e.EditMachine(e.ctx, name, func(m *clusterv1.Machine) { delete(m.Annotations, clusterv1.PausedAnnotation) }))
+	e.Eventually(e.machine(name)).Should(And(
+		HaveField("Annotations", HaveKey(interlockv1.DrainAnnotation)),
+		haveCondition(interlockv1.SchedulableCondition, metav1.ConditionFalse, interlockv1.CordonedReason),
+	))
+}
