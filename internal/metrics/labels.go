@@ -24,7 +24,7 @@ var holdReasons = []string{
 	interlockv1.WaitingForWorkloadsReason, interlockv1.HookRunningReason, interlockv1.WaitingForApprovalReason,
 	interlockv1.HookFailedReason, interlockv1.HookNotFoundReason, interlockv1.StateDamagedReason,
 	interlockv1.DrainingReason, interlockv1.DrainBlockedReason, interlockv1.DrainTimedOutReason,
-	interlockv1.WaitingForExternalDrainReason, interlockv1.WorkloadUnreachableReason, other,
+	interlockv1.WaitingForExternalDrainReason, interlockv1.WorkloadUnreachableReason, interlockv1.RetryingReason, other,
 }
 
 var drainOutcomes = []string{
