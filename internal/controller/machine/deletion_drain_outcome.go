@@ -30,7 +30,7 @@ func (r *Reconciler) settleIfExempt(ctx context.Context, d *deletion) error {
 		return nil
 	case errors.Is(d.nodeErr, workload.ErrSyncing):
 		return d.nodeErr
-	case d.node == nil && !d.machine.Status.NodeRef.IsDefined():
+	case d.hasNoNode():
 		d.settle(interlockv1.NoNodeReason, "The Machine never had a Node")
 		return nil
 	case !r.nodeIsGone(d.scope):
@@ -48,6 +48,16 @@ func (r *Reconciler) settleIfExempt(ctx context.Context, d *deletion) error {
 			text.Time(fleet.DiesAt(d.node, 0))+", so its pods cannot be confirmed gone")
 	}
 	return nil
+}
+
+// hasNoNode does not go by the missing nodeRef alone: a Node is found by its provider ID, and may be opened to pods
+// before Cluster API names it. A drain that has started remembers that after NodeReadyPlusPlus has gone Unknown.
+func (d *deletion) hasNoNode() bool {
+	if d.node != nil || d.machine.Status.NodeRef.IsDefined() {
+		return false
+	}
+	seen := conditions.IsTrue(d.machine, interlockv1.NodeReadyPlusPlusCondition) || !d.progress.DrainStartedAt.IsZero()
+	return d.nodeErr == nil || !seen
 }
 
 // nodeIsGone reports whether the Node is known to be missing or dead, and wakes the Machine when it would be.
