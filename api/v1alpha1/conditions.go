@@ -103,7 +103,7 @@ const (
 )
 
 // Reasons of a LifecyclePolicy's conditions. Stalled also takes GatesTimedOutReason, HookFailedReason,
-// HookNotFoundReason and StateDamagedReason.
+// HookNotFoundReason and StateDamagedReason from its Machines.
 const (
 	SettledReason              = "Settled"
 	ProgressingReason          = "Progressing"

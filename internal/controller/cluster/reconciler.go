@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/state"
@@ -163,6 +164,6 @@ func (r *Reconciler) save(ctx context.Context, s *scope) error {
 	if maps.Equal(before.Annotations, s.cluster.Annotations) {
 		return nil
 	}
-	return r.Client.Patch(ctx, s.cluster, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}),
+	return r.Client.Patch(ctx, s.cluster, reconciling.LockedTo(before),
 		client.FieldOwner(interlockv1.Owner))
 }

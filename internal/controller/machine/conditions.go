@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/text"
@@ -51,13 +52,6 @@ func (s *scope) transitionTime(conditionType string, status metav1.ConditionStat
 	return s.stamp().Rfc3339Copy()
 }
 
-func statusOf(holds bool) metav1.ConditionStatus {
-	if holds {
-		return metav1.ConditionTrue
-	}
-	return metav1.ConditionFalse
-}
-
 func (s *scope) setHeldCondition() {
 	w := s.held
 	if w != nil && w.asBefore {
@@ -75,7 +69,7 @@ func (s *scope) setHeldCondition() {
 	if !w.notOurs {
 		message = fmt.Sprintf("Held since %s: %s", text.Time(s.transitionTime(interlockv1.HeldCondition, metav1.ConditionTrue).Time), message)
 	}
-	s.setCondition(interlockv1.HeldCondition, statusOf(!w.notOurs), w.reason, message)
+	s.setCondition(interlockv1.HeldCondition, reconciling.StatusOf(!w.notOurs), w.reason, message)
 	s.record.WaitsFor = w.waitsFor
 
 	if d := s.record.Deletion; d != nil {

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/state"
@@ -124,7 +125,7 @@ func (r *Reconciler) loadLive(ctx context.Context, s *scope) (*fleet.Fleet, *fle
 	}
 	m := f.Member(s.machine.Name)
 	if m == nil || m.ResourceVersion != s.original.ResourceVersion {
-		s.recheck(s.now.Add(10 * conflictRetry))
+		s.recheck(s.now.Add(10 * reconciling.ConflictRetry))
 		return nil, nil, errStop
 	}
 	return f, m, nil

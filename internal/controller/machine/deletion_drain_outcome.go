@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/metrics"
 	"github.com/capi-interlock/interlock/internal/text"
@@ -113,7 +114,7 @@ func (d *deletion) reportDrain() {
 	const condition = interlockv1.DrainingSucceededCondition
 	switch {
 	case d.progress.Outcome != "":
-		d.setCondition(condition, statusOf(d.drained()), d.progress.Outcome, d.progress.OutcomeMessage)
+		d.setCondition(condition, reconciling.StatusOf(d.drained()), d.progress.Outcome, d.progress.OutcomeMessage)
 	case d.held != nil && d.held.reason == interlockv1.WaitingForClusterAPIReason:
 		d.setCondition(condition, metav1.ConditionFalse, interlockv1.DrainingReason,
 			"Cluster API drains, and Interlock checks after it. "+conditions.GetMessage(d.machine, clusterv1.MachineDeletingCondition))

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/drain"
 	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/replacement"
@@ -52,7 +53,7 @@ func (r *Reconciler) waitForTurn(ctx context.Context, d *deletion) (*wait, error
 
 // exemptWithoutWorkload is for Machines whose replacement may be what brings the workload cluster's API back.
 func (d *deletion) exemptWithoutWorkload() bool {
-	return errors.Is(d.nodeErr, workload.ErrUnreachable) && (fleet.IsUnhealthy(d.machine) || !d.machine.Status.NodeRef.IsDefined())
+	return errors.Is(d.nodeErr, workload.ErrUnreachable) && (fleet.IsUnhealthy(d.machine) || d.hasNoNode())
 }
 
 // decide asks the planner, on the cache.
@@ -101,7 +102,7 @@ func (s *scope) refreshNode(ctx context.Context) error {
 	}
 	err := s.workload.Refresh(ctx, s.machine.Status.NodeRef.Name)
 	if errors.Is(err, workload.ErrSyncing) {
-		s.recheck(s.now.Add(10 * conflictRetry))
+		s.recheck(s.now.Add(10 * reconciling.ConflictRetry))
 	}
 	if client.IgnoreNotFound(err) != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/drain"
 )
 
@@ -39,7 +40,7 @@ func (r *Reconciler) drainForMaintenance(ctx context.Context, s *scope, drains [
 		passes = append(passes, pass)
 	}
 	reason, message := summarizeMaintenance(passes)
-	s.setCondition(interlockv1.DrainingSucceededCondition, statusOf(reason == interlockv1.DrainedReason), reason, message)
+	s.setCondition(interlockv1.DrainingSucceededCondition, reconciling.StatusOf(reason == interlockv1.DrainedReason), reason, message)
 	return nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/metrics"
 	"github.com/capi-interlock/interlock/internal/policy"
@@ -90,7 +91,7 @@ func (r *Reconciler) judgeNode(ctx context.Context, s *scope) error {
 	if remedy != "" {
 		verdict.Message += ". " + remedy
 	}
-	s.setCondition(interlockv1.NodeReadyPlusPlusCondition, statusOf(verdict.Passed), verdict.Reason, verdict.Message)
+	s.setCondition(interlockv1.NodeReadyPlusPlusCondition, reconciling.StatusOf(verdict.Passed), verdict.Reason, verdict.Message)
 	if verdict.Passed && !conditions.IsTrue(s.original, interlockv1.NodeReadyPlusPlusCondition) {
 		err = errors.Join(err, r.endStreak(ctx, s))
 	}

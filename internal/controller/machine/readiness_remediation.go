@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/readiness"
 	"github.com/capi-interlock/interlock/internal/state"
@@ -126,7 +127,7 @@ func (r *Reconciler) endStreak(ctx context.Context, s *scope) error {
 func (r *Reconciler) writeClusterRecord(ctx context.Context, s *scope, record state.Cluster) error {
 	patched := s.cluster.DeepCopy()
 	state.Write(patched, record)
-	if err := r.Client.Patch(ctx, patched, lockedTo(s.cluster)); err != nil {
+	if err := r.Client.Patch(ctx, patched, reconciling.LockedTo(s.cluster)); err != nil {
 		return fmt.Errorf("recording remediations on the Cluster: %w", err)
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/hook"
 	"github.com/capi-interlock/interlock/internal/workload"
 )
@@ -26,9 +27,7 @@ import (
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
 const (
-	controllerName = "machine"
-	// A conflict normally comes with an event that brings the next reconcile. This is for when it does not.
-	conflictRetry        = 100 * time.Millisecond
+	controllerName       = "machine"
 	maxConflictDoublings = 6
 )
 
@@ -102,7 +101,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	conflicts := r.memory.countConflict(machine, apierrors.IsConflict(err))
 	switch {
 	case conflicts > 0:
-		return ctrl.Result{RequeueAfter: conflictRetry << min(conflicts-1, maxConflictDoublings)}, nil
+		return ctrl.Result{RequeueAfter: reconciling.ConflictRetry << min(conflicts-1, maxConflictDoublings)}, nil
 	case err != nil && !errors.Is(err, errStop) && !isOutOfReach(err):
 		return ctrl.Result{}, err
 	case s.recheckAt.IsZero():

@@ -12,8 +12,8 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
 )
 
 // write stores what the phases decided. Conditions go first, so that a readiness gate never precedes its condition
@@ -40,7 +40,7 @@ func (r *Reconciler) write(ctx context.Context, s *scope) error {
 	if !equality.Semantic.DeepEqual(ownConditions(stored), ownConditions(s.machine)) {
 		patched := stored.DeepCopy()
 		patched.Status.Conditions = s.machine.DeepCopy().Status.Conditions
-		if err := r.Client.Status().Patch(ctx, patched, lockedTo(stored)); err != nil {
+		if err := r.Client.Status().Patch(ctx, patched, reconciling.LockedTo(stored)); err != nil {
 			return client.IgnoreNotFound(fmt.Errorf("patching the Machine's conditions: %w", err))
 		}
 		advance(patched)
@@ -53,7 +53,7 @@ func (r *Reconciler) write(ctx context.Context, s *scope) error {
 	patched.Spec.ReadinessGates = s.machine.Spec.ReadinessGates
 	if !equality.Semantic.DeepEqual(stored.ObjectMeta, patched.ObjectMeta) || !equality.Semantic.DeepEqual(stored.Spec, patched.Spec) {
 		patched = patched.DeepCopy()
-		if err := r.Client.Patch(ctx, patched, lockedTo(stored)); err != nil {
+		if err := r.Client.Patch(ctx, patched, reconciling.LockedTo(stored)); err != nil {
 			return client.IgnoreNotFound(fmt.Errorf("patching the Machine: %w", err))
 		}
 		advance(patched)
@@ -74,16 +74,9 @@ func (r *Reconciler) write(ctx context.Context, s *scope) error {
 	return claimErr
 }
 
-func lockedTo(object client.Object) client.Patch {
-	return client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{})
-}
-
-// maxEventNote is the API server's limit.
-const maxEventNote = 1024
-
 func (r *Reconciler) event(ctx context.Context, machine *clusterv1.Machine, kind, reason, message string) {
 	ctrl.LoggerFrom(ctx).Info(message, "reason", reason)
-	r.Recorder.Eventf(machine, nil, kind, reason, reason, "%s", text.Truncate(message, maxEventNote))
+	reconciling.Event(r.Recorder, machine, kind, reason, message)
 }
 
 // note and warn record an event once the change that it tells of has been written, so that it is not repeated.

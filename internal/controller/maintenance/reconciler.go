@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -23,16 +22,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 )
 
 // +kubebuilder:rbac:groups=interlock.cluster.x-k8s.io,resources=machinemaintenances,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=interlock.cluster.x-k8s.io,resources=machinemaintenances/status,verbs=patch
 
 const (
-	machineIndex  = "spec.machineName"
-	conflictRetry = 100 * time.Millisecond
-	maxEventNote  = 1024
+	machineIndex = "spec.machineName"
 )
 
 // Reconciler writes the status of MachineMaintenances.
@@ -73,7 +70,7 @@ func (r *Reconciler) requestsFor(ctx context.Context, machine client.Object) []r
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	result, err := r.reconcile(ctx, req)
 	if apierrors.IsConflict(err) {
-		return ctrl.Result{RequeueAfter: conflictRetry}, nil
+		return ctrl.Result{RequeueAfter: reconciling.ConflictRetry}, nil
 	}
 	return result, client.IgnoreNotFound(err)
 }
@@ -97,12 +94,12 @@ func (r *Reconciler) reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		controllerutil.RemoveFinalizer(request, interlockv1.MaintenanceFinalizer)
 	}
 	if !slices.Equal(before.Finalizers, request.Finalizers) {
-		return ctrl.Result{}, r.Client.Patch(ctx, request, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+		return ctrl.Result{}, r.Client.Patch(ctx, request, reconciling.LockedTo(before))
 	}
 
 	recheckAt := progress.writeTo(request, now)
 	if !equality.Semantic.DeepEqual(before.Status, request.Status) {
-		if err := r.Client.Status().Patch(ctx, request, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+		if err := r.Client.Status().Patch(ctx, request, reconciling.LockedTo(before)); err != nil {
 			return ctrl.Result{}, err
 		}
 		r.announce(before, request)
@@ -137,6 +134,6 @@ func (r *Reconciler) announce(before, after *interlockv1.MachineMaintenance) {
 		case c.Type == interlockv1.OverdueCondition, meta.IsStatusConditionTrue(after.Status.Conditions, interlockv1.StalledCondition):
 			kind = corev1.EventTypeWarning
 		}
-		r.Recorder.Eventf(after, nil, kind, c.Reason, c.Reason, "%s", text.Truncate(c.Message, maxEventNote))
+		reconciling.Event(r.Recorder, after, kind, c.Reason, c.Message)
 	}
 }

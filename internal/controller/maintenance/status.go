@@ -4,12 +4,12 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/text"
@@ -97,16 +97,7 @@ var obstacles = []string{
 // writeTo sets the request's status, and returns when time alone changes it.
 func (p progress) writeTo(request *interlockv1.MachineMaintenance, now time.Time) (recheckAt time.Time) {
 	status := &request.Status
-	set := func(conditionType string, holds bool, reason, message string) {
-		condition := metav1.Condition{
-			Type: conditionType, Status: metav1.ConditionFalse, Reason: reason, Message: message,
-			ObservedGeneration: request.Generation, LastTransitionTime: metav1.NewTime(now),
-		}
-		if holds {
-			condition.Status = metav1.ConditionTrue
-		}
-		meta.SetStatusCondition(&status.Conditions, condition)
-	}
+	set := reconciling.ConditionSetter(&status.Conditions, request.Generation, now)
 	status.ObservedGeneration, status.StartedAt = request.Generation, nil
 	set(interlockv1.ReadyCondition, p.ready, p.reason, p.message)
 	if p.stalled {

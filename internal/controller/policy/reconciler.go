@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/state"
@@ -30,7 +31,6 @@ import (
 
 const (
 	controllerName = "lifecyclepolicy"
-	conflictRetry  = 100 * time.Millisecond
 )
 
 // Reconciler writes the status of LifecyclePolicies.
@@ -48,7 +48,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	result, err := r.reconcile(ctx, req)
 	switch {
 	case apierrors.IsConflict(err):
-		return ctrl.Result{RequeueAfter: conflictRetry}, nil
+		return ctrl.Result{RequeueAfter: reconciling.ConflictRetry}, nil
 	case apierrors.IsNotFound(err), errors.Is(err, workload.ErrSyncing):
 		return ctrl.Result{}, nil
 	default:
@@ -65,7 +65,7 @@ func (r *Reconciler) reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	deleting := !object.DeletionTimestamp.IsZero()
 	if before := object.DeepCopy(); !deleting && controllerutil.AddFinalizer(object, interlockv1.PolicyFinalizer) {
-		if err := r.Client.Patch(ctx, object, lockedTo(before)); err != nil {
+		if err := r.Client.Patch(ctx, object, reconciling.LockedTo(before)); err != nil {
 			return ctrl.Result{}, err
 		}
 	}
@@ -84,7 +84,7 @@ func (r *Reconciler) reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	before := object.DeepCopy()
 	if deleting && len(sum.stillGoverned) == 0 {
 		controllerutil.RemoveFinalizer(object, interlockv1.PolicyFinalizer)
-		return ctrl.Result{}, r.Client.Patch(ctx, object, lockedTo(before))
+		return ctrl.Result{}, r.Client.Patch(ctx, object, reconciling.LockedTo(before))
 	}
 	sum.writeTo(&object.Status)
 	if !equality.Semantic.DeepEqual(before.Status, object.Status) {
@@ -104,7 +104,7 @@ func (r *Reconciler) writeStatus(ctx context.Context, before, after *interlockv1
 	base := before.DeepCopy()
 	s := &base.Status
 	s.Machines, s.Passed, s.Pending, s.Degraded, s.Held, s.Excluded = -1, -1, -1, -1, -1, -1
-	return r.Client.Status().Patch(ctx, after, lockedTo(base))
+	return r.Client.Status().Patch(ctx, after, reconciling.LockedTo(base))
 }
 
 func (r *Reconciler) addCluster(ctx context.Context, sum *summary, cluster *clusterv1.Cluster) error {
@@ -121,8 +121,4 @@ func (r *Reconciler) addCluster(ctx context.Context, sum *summary, cluster *clus
 	session := r.Workloads.Open(ctx, controllerName, client.ObjectKeyFromObject(sum.policy), client.ObjectKeyFromObject(cluster))
 	defer session.Close()
 	return sum.addFleet(ctx, f, session)
-}
-
-func lockedTo(object client.Object) client.Patch {
-	return client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{})
 }

@@ -10,13 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/text"
 	"github.com/capi-interlock/interlock/internal/validation"
-)
-
-const (
-	maxMessage   = 2048
-	maxEventNote = 1024
 )
 
 // writeTo replaces the status, keeping the transition times of conditions that have not changed.
@@ -46,16 +42,7 @@ func (s *summary) writeTo(status *interlockv1.LifecyclePolicyStatus) {
 	})
 	status.Rollouts = s.rollouts[:min(len(s.rollouts), interlockv1.MaxReportedRollouts)]
 
-	set := func(conditionType string, holds bool, reason, message string) {
-		condition := metav1.Condition{
-			Type: conditionType, Status: metav1.ConditionFalse, Reason: reason, Message: text.Truncate(message, maxMessage),
-			ObservedGeneration: s.policy.Generation, LastTransitionTime: metav1.NewTime(s.now),
-		}
-		if holds {
-			condition.Status = metav1.ConditionTrue
-		}
-		meta.SetStatusCondition(&status.Conditions, condition)
-	}
+	set := reconciling.ConditionSetter(&status.Conditions, s.policy.Generation, s.now)
 	health := s.health(status)
 	set(interlockv1.ReadyCondition, !health.stalled && !health.reconciling, health.reason, health.message)
 	set(interlockv1.ReconcilingCondition, health.reconciling, health.reason, "")
@@ -99,8 +86,7 @@ func (s *summary) health(status *interlockv1.LifecyclePolicyStatus) health {
 	case s.dryRun():
 		return health{reason: interlockv1.DryRunReason, message: "If it were enforced: " + counts}
 	case len(s.admissionErrors) > 0:
-		// Not stalled: Interlock falls back on tainting each Node at first sight.
-		return health{reconciling: true, reason: interlockv1.AdmissionPolicyErrorReason, message: text.List(s.admissionErrors, 3)}
+		return health{stalled: true, reason: interlockv1.AdmissionPolicyErrorReason, message: text.List(s.admissionErrors, 3)}
 	case moving:
 		return health{reconciling: true, reason: interlockv1.ProgressingReason, message: counts}
 	default:
@@ -121,7 +107,7 @@ func (s *summary) unfinishedRollouts() []string {
 // announce records an event for what has just become so.
 func (r *Reconciler) announce(before, after *interlockv1.LifecyclePolicy) {
 	event := func(kind, reason, message string) {
-		r.Recorder.Eventf(after, nil, kind, reason, reason, "%s", text.Truncate(message, maxEventNote))
+		reconciling.Event(r.Recorder, after, kind, reason, message)
 	}
 	for _, c := range after.Status.Conditions {
 		previous := meta.FindStatusCondition(before.Status.Conditions, c.Type)
