@@ -176,17 +176,35 @@ func (w *world) tryBadImage(ctx context.Context, p *pool, image string, d dice) 
 	if err := p.rollTo(ctx, image, false); err != nil {
 		return err
 	}
-	if err := w.waitForNone(ctx, "a Node of "+p.Name+" with image "+image, func(s observer.Snapshot) []string {
-		for _, node := range s[observer.Nodes] {
-			if node.Pool() == p.Name && node.Labels[sim.ImageLabel] == image {
-				return nil
-			}
+	if err := w.waitForNone(ctx, "Interlock to rule on image "+image+" in pool "+p.Name, func(s observer.Snapshot) []string {
+		if p.hasFaced(image, s) {
+			return nil
 		}
-		return append(s.Unsettled(), "there is none")
+		return append(s.Unsettled(), "it has not")
 	}); err != nil {
 		return err
 	}
-	return sleep(ctx, d.between(2*time.Second, 5*time.Second))
+	return sleep(ctx, d.between(time.Second, 3*time.Second))
+}
+
+// hasFaced is true once Interlock has judged a Node of the image, and decided on each Machine that asks for its turn.
+// A bad image that came and went during an outage would test nothing.
+func (p *pool) hasFaced(image string, s observer.Snapshot) bool {
+	judged := false
+	for name, machine := range s[observer.Machines] {
+		if machine.Pool() != p.Name {
+			continue
+		}
+		asks := machine.Deleting() && machine.Annotations[interlockv1.WaitForReplacementAnnotation] != ""
+		if asks && machine.Reason(interlockv1.HeldCondition) != interlockv1.WaitingForReplacementReason {
+			return false
+		}
+		if node := s[observer.Nodes][name]; node != nil && node.Labels[sim.ImageLabel] == image {
+			reason := machine.Reason(interlockv1.NodeReadyPlusPlusCondition)
+			judged = judged || reason == interlockv1.GatesPendingReason || reason == interlockv1.AdoptedReason
+		}
+	}
+	return judged
 }
 
 func (p *pool) rollTo(ctx context.Context, image string, rollBack bool) error {

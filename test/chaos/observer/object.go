@@ -108,6 +108,9 @@ func (o *Object) Deleting() bool { return o.DeletionTimestamp != "" }
 // Pool is the name of the MachineDeployment that a Machine or Node belongs to, or "".
 func (o *Object) Pool() string { return o.Labels[poolLabel] }
 
+// Reason is the reason of a condition, or "".
+func (o *Object) Reason(conditionType string) string { return o.condition(conditionType).Reason }
+
 func (o *Object) condition(conditionType string) condition {
 	for _, c := range o.Status.Conditions {
 		if c.Type == conditionType {
