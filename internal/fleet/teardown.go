@@ -15,9 +15,14 @@ import (
 // in a package that would bring clusterctl's scheme into the manager.
 const deleteForMoveAnnotation = "clusterctl.cluster.x-k8s.io/delete-for-move"
 
+// IsMoving reports whether clusterctl move is deleting the Machine from this management cluster.
+func IsMoving(machine *clusterv1.Machine) bool {
+	return metav1.HasAnnotation(machine.ObjectMeta, deleteForMoveAnnotation)
+}
+
 // IsPaused reports whether the Machine is not to be touched: it or its Cluster, which may be nil, is paused or moving.
 func IsPaused(cluster *clusterv1.Cluster, machine *clusterv1.Machine) bool {
-	return metav1.HasAnnotation(machine.ObjectMeta, deleteForMoveAnnotation) || annotations.HasPaused(machine) ||
+	return IsMoving(machine) || annotations.HasPaused(machine) ||
 		(cluster != nil && annotations.IsPaused(cluster, cluster))
 }
 

@@ -14,7 +14,7 @@ func Trim(object any) (any, error) {
 	}
 	switch o := object.(type) {
 	case *clusterv1.Machine:
-		o.Status.Deprecated = nil //nolint:staticcheck // Dropping it is the point.
+		o.Status.Deprecated = nil
 	case *clusterv1.MachineSet:
 		delete(o.Annotations, corev1.LastAppliedConfigAnnotation)
 		o.Status.Conditions = nil

@@ -192,8 +192,11 @@ func TestExclusion(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
 			got := Exclusion(&clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: tc.machine}}, tc.record, tc.node, tc.rules)
-			g.Expect(got).To(ContainSubstring(tc.want))
-			g.Expect(got == "").To(Equal(tc.want == ""), got)
+			if tc.want == "" {
+				g.Expect(got).To(BeEmpty())
+			} else {
+				g.Expect(got).To(ContainSubstring(tc.want))
+			}
 		})
 	}
 }

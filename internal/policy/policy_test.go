@@ -64,7 +64,8 @@ func TestGoverning(t *testing.T) {
 			if c.deleting {
 				machine.DeletionTimestamp = &now
 			}
-			NewWithT(t).Expect(len(setOf(c.policy).Governing(cluster, machine, c.record)) == 1).To(Equal(c.governs))
+			governs := len(setOf(c.policy).Governing(cluster, machine, c.record)) > 0
+			NewWithT(t).Expect(governs).To(Equal(c.governs))
 		})
 	}
 }

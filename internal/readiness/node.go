@@ -22,7 +22,12 @@ func ScopeOf(machine *clusterv1.Machine, record state.Machine, node *corev1.Node
 func RecordOf(node *corev1.Node, scope state.Scope) state.Node {
 	record, err := state.Read[state.Node](node)
 	passed := !record.PassedAt.IsZero()
-	if err == nil && record.Scope == scope && !(passed && HasTaint(node, interlockv1.NotReadyTaint)) {
+	if record.Scope.Version == "" {
+		// A MachinePool's Machine learns its version from its Node, which is no upgrade.
+		record.Scope.Version = scope.Version
+	}
+	taintedAgain := passed && HasTaint(node, interlockv1.NotReadyTaint)
+	if err == nil && record.Scope == scope && !taintedAgain {
 		return record
 	}
 	sameMachine := record.Scope.Machine == scope.Machine

@@ -51,8 +51,8 @@ func hasSlot(m *Machine)       { m.Maintenance = Maintenance{Active: true, HasSl
 
 func at(stage Stage) trait     { return func(m *Machine) { m.Stage = stage } }
 func aside(why SetAside) trait { return func(m *Machine) { m.SetAside = why } }
-func since(minutes time.Duration) trait {
-	return func(m *Machine) { m.Since = noon.Add(-minutes * time.Minute) }
+func since(minutes int) trait {
+	return func(m *Machine) { m.Since = noon.Add(-time.Duration(minutes) * time.Minute) }
 }
 
 func limit(value string) trait {

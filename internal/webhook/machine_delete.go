@@ -18,14 +18,10 @@ import (
 
 // +kubebuilder:webhook:verbs=delete,path=/validate-cluster-x-k8s-io-v1beta2-machine,mutating=false,failurePolicy=ignore,matchPolicy=Equivalent,groups=cluster.x-k8s.io,resources=machines,versions=v1beta2,name=delete.machine.interlock.cluster.x-k8s.io,sideEffects=None,admissionReviewVersions=v1,timeoutSeconds=5
 
-// deleteForMoveAnnotation is what clusterctl move puts on a source object before deleting it.
-const deleteForMoveAnnotation = "clusterctl.cluster.x-k8s.io/delete-for-move"
-
 // ValidateDelete refuses to delete a healthy, outdated control-plane Machine before its turn. A hook could hold it
 // too, but a control plane does nothing else while a Machine is deleting, and a deletion cannot be undone.
 func (w *Machines) ValidateDelete(ctx context.Context, machine *clusterv1.Machine) (admission.Warnings, error) {
-	if !fleet.IsCandidate(machine) || fleet.IsMarked(machine) || isBeingRemediated(machine) ||
-		metav1.HasAnnotation(machine.ObjectMeta, deleteForMoveAnnotation) {
+	if !fleet.IsCandidate(machine) || fleet.IsMarked(machine) || isBeingRemediated(machine) || fleet.IsMoving(machine) {
 		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)

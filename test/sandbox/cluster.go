@@ -131,7 +131,7 @@ func (c *Cluster) Destroy(ctx context.Context) error {
 	// Owners go first, so that nothing is made again.
 	for _, list := range []client.ObjectList{
 		&clusterv1.ClusterList{}, &controlplanev1.KubeadmControlPlaneList{}, &clusterv1.MachineDeploymentList{},
-		&clusterv1.MachineSetList{}, &clusterv1.MachineList{}, &simv1.SimMachineList{},
+		&clusterv1.MachinePoolList{}, &clusterv1.MachineSetList{}, &clusterv1.MachineList{}, &simv1.SimMachineList{},
 		&interlockv1.LifecyclePolicyList{}, &interlockv1.MachineMaintenanceList{},
 	} {
 		err = errors.Join(err, c.forceDeleteAll(ctx, list))

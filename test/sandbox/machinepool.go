@@ -10,10 +10,6 @@ import (
 	simv1 "github.com/capi-interlock/interlock/test/sandbox/sim/v1alpha1"
 )
 
-func init() {
-	Scheme.AddKnownTypes(simv1.GroupVersion, &simv1.SimMachinePool{}, &simv1.SimMachinePoolList{})
-}
-
 // MachinePool is a MachinePool with Machines. Providers differ in how they roll one, so the caller plays the
 // provider: Launch adds an instance, and deleting its Machine retires it.
 type MachinePool struct {

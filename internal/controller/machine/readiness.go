@@ -168,7 +168,7 @@ func (r *Reconciler) releaseNode(ctx context.Context, s *scope) error {
 		return nil
 	}
 	ours := wasGated || state.Has(s.node) || metav1.HasAnnotation(s.node.ObjectMeta, interlockv1.TaintedAtAdmissionAnnotation)
-	if !ours && !(readiness.HasTaint(s.node, interlockv1.NotReadyTaint) && readiness.IsReady(s.node)) {
+	if !ours && (!s.hasStartUpTaint() || !readiness.IsReady(s.node)) {
 		return nil
 	}
 	released := s.node.DeepCopy()

@@ -19,7 +19,8 @@ var GroupVersion = schema.GroupVersion{Group: "infrastructure.cluster.x-k8s.io",
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&SimCluster{}, &SimClusterList{}, &SimClusterTemplate{}, &SimClusterTemplateList{},
-		&SimMachine{}, &SimMachineList{}, &SimMachineTemplate{}, &SimMachineTemplateList{})
+		&SimMachine{}, &SimMachineList{}, &SimMachineTemplate{}, &SimMachineTemplateList{},
+		&SimMachinePool{}, &SimMachinePoolList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }
