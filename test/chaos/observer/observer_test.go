@@ -126,6 +126,17 @@ func TestARolloutIsCountedAndSettles(t *testing.T) {
 		"pool workers has 3 of 2 Machines", HavePrefix("policy first")))
 }
 
+func TestHooksAreDueOnlyForMachinesWithAnInstance(t *testing.T) {
+	s := newStory()
+	for _, name := range []string{"c", "d"} {
+		s.bootWith(name, drainHook, preDrain+"call")
+	}
+	s.write(Machines, "d", func(o *Object) { o.Finalizers = nil })
+	s.delete("c")
+	s.delete("d")
+	NewWithT(t).Expect(Check(s.history).HooksDue).To(Equal(map[string][]string{"c": {preDrain + "call"}}))
+}
+
 func TestLeftovers(t *testing.T) {
 	g, s := NewWithT(t), newStory()
 	s.boot("c")

@@ -205,7 +205,8 @@ func (r *replay) rememberMachine(e Event, before *Object) {
 	case machine.Deleting() && !before.Deleting():
 		l.hooked = machine.has(lastLookHook)
 		for key := range machine.Annotations {
-			if isHook(key) && machine.has(key) && !isBuiltIn(key) {
+			// One that is deleted before Cluster API has taken it up never has an instance to run hooks for.
+			if isHook(key) && machine.has(key) && !isBuiltIn(key) && slices.Contains(machine.Finalizers, instanceExists) {
 				r.HooksDue[machine.Name] = append(r.HooksDue[machine.Name], key)
 			}
 		}
