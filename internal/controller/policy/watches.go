@@ -34,7 +34,9 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 	specChanged := builder.WithPredicates(predicate.GenerationChangedPredicate{})
 	return ctrl.NewControllerManagedBy(mgr).
 		Named(controllerName).
-		For(&interlockv1.LifecyclePolicy{}).
+		For(&interlockv1.LifecyclePolicy{}, specChanged).
+		// Its own status is gathered too, or each write would start the next pass for as long as the fleet changes.
+		Watches(&interlockv1.LifecyclePolicy{}, r.inNamespace(gatherFor)).
 		Watches(&interlockv1.LifecyclePolicy{}, r.inNamespace(0), specChanged).
 		Watches(&clusterv1.MachineDeployment{}, r.inNamespace(0), specChanged).
 		Watches(&clusterv1.Cluster{}, r.inNamespace(0), specChanged).
@@ -58,7 +60,9 @@ func (r *Reconciler) inNamespace(delay time.Duration) handler.EventHandler {
 			ctrl.LoggerFrom(ctx).Error(err, "Could not list the policies to wake")
 		}
 		for i := range policies.Items {
-			q.AddAfter(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&policies.Items[i])}, delay)
+			// A pass reads every Machine, so a larger fleet is summed up less often, or the work would be quadratic.
+			thousands := time.Duration(max(1, policies.Items[i].Status.Machines/1000))
+			q.AddAfter(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&policies.Items[i])}, delay*thousands)
 		}
 	}
 	return handler.Funcs{
