@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	goruntime "runtime"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -66,6 +67,10 @@ func run(ctx context.Context, o *options) error {
 		return err
 	}
 	ctrl.SetLogger(klog.Background())
+	if os.Getenv("GOGC") == "" {
+		// The heap is nearly all cache, and Go's default would keep as much again in reserve.
+		debug.SetGCPercent(40)
+	}
 	if o.contentionProfiling {
 		goruntime.SetBlockProfileRate(1)
 	}

@@ -150,14 +150,17 @@ func compareDaemonSets(before, after *appsv1.DaemonSet) change {
 }
 
 func trimPod(pod *corev1.Pod) *corev1.Pod {
-	pod.ManagedFields, pod.Annotations = nil, nil
+	pod.ManagedFields, pod.Annotations, pod.Labels = nil, nil, nil
 	spec := corev1.PodSpec{NodeName: pod.Spec.NodeName}
 	if spec.NodeName == "" {
 		spec.Affinity = pod.Spec.Affinity
 	}
 	pod.Spec = spec
+	conditions := slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type != corev1.PodReady && c.Type != corev1.PodScheduled
+	})
 	pod.Status = corev1.PodStatus{
-		Phase: pod.Status.Phase, Reason: pod.Status.Reason, Message: pod.Status.Message, Conditions: pod.Status.Conditions,
+		Phase: pod.Status.Phase, Reason: pod.Status.Reason, Message: pod.Status.Message, Conditions: slices.Clone(conditions),
 		InitContainerStatuses: trimContainers(pod.Status.InitContainerStatuses),
 		ContainerStatuses:     trimContainers(pod.Status.ContainerStatuses),
 	}
