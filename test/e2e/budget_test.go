@@ -54,7 +54,7 @@ func (e *env) watchDrains() func() int {
 	}
 }
 
-func TestOneBudgetCoversAllPoolsThroughARestart(t *testing.T) {
+func TestOneBudgetCoversAllPoolsThroughRestartsAndAChangeOfLeader(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t, withOwnManager)
 	storage := map[string]string{"tier": "storage"}
@@ -86,7 +86,15 @@ func TestOneBudgetCoversAllPoolsThroughARestart(t *testing.T) {
 		delete(m.Annotations, interlockv1.WaitForDrainAnnotation)
 	}))
 	e.terminated(first)
-	e.must(e.manager.Start(e.ctx))
+	e.must(e.EditMachine(e.ctx, second, func(m *clusterv1.Machine) { m.Annotations[backupHook] = "someone-else" }))
+	leader := e.startManager(sandbox.InterlockOptions{LeaderElect: true})
+	e.Eventually(e.machine(second)).Should(beHeld(interlockv1.WaitingForOtherHooksReason, "backup"))
+	e.Eventually(e.machine(last)).Should(beHeld(interlockv1.WaitingForDrainSlotReason, second))
+
+	t.Log("a standby takes over from a leader that dies with the slot taken")
+	e.startManager(sandbox.InterlockOptions{LeaderElect: true})
+	leader.Kill()
+	e.finishBackup(second)
 	for _, pool := range []*sandbox.Pool{metal, ssd, hdd} {
 		e.settled(pool)
 	}

@@ -112,19 +112,6 @@ func TestManagerKilledAfterEachStep(t *testing.T) {
 	e.must(app.WaitReady(e.ctx))
 }
 
-func TestStandbyFinishesTheLeadersDrain(t *testing.T) {
-	t.Parallel()
-	e := newEnv(t, withNoManager)
-	leader := e.startManager(sandbox.InterlockOptions{LeaderElect: true})
-	e.newPolicy("workers")
-	name, app := e.blockedDrain(sandbox.PoolOptions{})
-	e.startManager(sandbox.InterlockOptions{LeaderElect: true})
-
-	leader.Kill()
-	e.must(app.SetBudget(e.ctx, 1))
-	e.Expect(e.terminated(name)).To(beDrained())
-}
-
 func TestDrainOutlastsAWorkloadOutage(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t, withOwnWorkload)
