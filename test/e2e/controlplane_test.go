@@ -47,8 +47,10 @@ func newControlPlaneEnv(t *testing.T, replicas int32) (e controlPlaneEnv, member
 	return e, e.settledMembers()
 }
 
+// members lists the control plane's Machines, oldest first.
 func (e controlPlaneEnv) members() (names []string, err error) {
 	machines, err := e.controlPlane.Machines(e.ctx)
+	slices.SortStableFunc(machines, func(a, b clusterv1.Machine) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	for _, machine := range machines {
 		names = append(names, machine.Name)
 	}
@@ -186,7 +188,9 @@ func TestControlPlaneInAClosedWindow(t *testing.T) {
 		e.Eventually(e.machine(name)).Should(And(beHeld(interlockv1.WaitingForWindowReason), notBeDeleting()))
 	}
 
-	t.Log("remediation goes ahead")
+	// With external etcd, Cluster API v1.14.2 defers every remediation: it finds no etcd members to check. So the
+	// unhealthy member is the oldest, which the rollout is asking to delete. Interlock sees the same either way.
+	t.Log("an unhealthy member is neither refused nor held")
 	e.must(e.SetNodeCondition(e.ctx, old[0], corev1.NodeCondition{Type: "DiskFailing", Status: corev1.ConditionTrue}))
 	e.Expect(e.terminated(old[0])).To(beDrained())
 	second := e.newMember(old[0], old[1], first)
