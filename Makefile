@@ -9,7 +9,7 @@ export INTERLOCK_TOOLS ?= $(CURDIR)/bin/tools$(if $(K8S_SOURCE),-$(K8S_SOURCE))
 # A pattern that picks tests by name.
 RUN ?= .
 # The e2e tests mostly wait, so many more run at once than there are cores.
-E2E_PARALLEL ?= 12
+E2E_PARALLEL ?= 8
 E2E_TIMEOUT ?= 20m
 
 INSTALL_TOOLS := hack/tools.sh "$(INTERLOCK_TOOLS)"

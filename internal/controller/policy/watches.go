@@ -61,8 +61,8 @@ func (r *Reconciler) inNamespace(delay time.Duration) handler.EventHandler {
 		}
 		for i := range policies.Items {
 			// A pass reads every Machine, so a larger fleet is summed up less often, or the work would be quadratic.
-			thousands := time.Duration(max(1, policies.Items[i].Status.Machines/1000))
-			q.AddAfter(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&policies.Items[i])}, delay*thousands)
+			thousands := max(1, policies.Items[i].Status.Machines/1000)
+			q.AddAfter(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&policies.Items[i])}, delay*time.Duration(thousands))
 		}
 	}
 	return handler.Funcs{
