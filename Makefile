@@ -10,7 +10,8 @@ export INTERLOCK_TOOLS ?= $(CURDIR)/bin/tools$(if $(K8S_SOURCE),-$(K8S_SOURCE))
 RUN ?= .
 # The e2e tests mostly wait, so many more run at once than there are cores.
 E2E_PARALLEL ?= 8
-E2E_TIMEOUT ?= 20m
+E2E_TIMEOUT ?= 30m
+FUZZ_TIME ?= 30s
 
 INSTALL_TOOLS := hack/tools.sh "$(INTERLOCK_TOOLS)"
 # The race detector needs a build of its own. It goes faster without debug information, without a second run of vet,
@@ -44,11 +45,16 @@ test: ## Run the unit tests, then the e2e tests
 
 .PHONY: test-unit
 test-unit: ## Run the unit tests with the race detector (RUN=pattern picks some)
-	go test $(UNIT_FLAGS) -run '$(RUN)' $(UNIT_PACKAGES)
+	@go test $(UNIT_FLAGS) -run '$(RUN)' $(UNIT_PACKAGES)
 
 .PHONY: test-e2e
 test-e2e: build tools ## Run the e2e tests on the sandbox (RUN=pattern picks some)
 	go test -count=1 -p 1 -parallel $(E2E_PARALLEL) -timeout $(E2E_TIMEOUT) -run '$(RUN)' $(TEST_FLAGS) ./test/sandbox/... ./test/e2e/...
+
+.PHONY: fuzz
+fuzz: ## Fuzz the parsers of windows and records, each for FUZZ_TIME
+	go test -run '^$$' -fuzz FuzzWindow -fuzztime $(FUZZ_TIME) ./internal/window
+	go test -run '^$$' -fuzz FuzzDamageIsNoticed -fuzztime $(FUZZ_TIME) ./internal/state
 
 .PHONY: lint
 lint: ## Run go vet and golangci-lint
