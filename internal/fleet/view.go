@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -165,7 +166,11 @@ func (v *view) observe(ctx context.Context, m *Member, planned *replacement.Mach
 	case !readiness.IsReady(node):
 		planned.Problem = "is not Ready"
 	case !passed:
-		planned.Problem = "has not passed" + because(m)
+		// While a new policy adopts it, its own condition has nothing to say, but a departed policy's gate may.
+		if planned.Problem, err = v.firstFailure(ctx, m, node, departed); err != nil {
+			return err
+		}
+		planned.Problem = cmp.Or(planned.Problem, "has not passed"+because(m))
 	case readiness.HasTaint(node, interlockv1.DegradedTaint):
 		planned.Problem = "is degraded by" + because(m)
 	case planned.Unhealthy:
