@@ -14,6 +14,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -22,12 +24,16 @@ import (
 	"github.com/capi-interlock/interlock/test/sandbox"
 )
 
-// requests counts every request in exactly one way, whether it succeeded or not.
+// requests counts requests, whether they succeeded or not.
 type requests struct {
 	writes, reads, watches int
 	// probes are the GET / with which Cluster API's clustercache checks a connection.
 	probes int
+	// machineWrites and evictions are among the writes, and lists among the reads.
+	machineWrites, evictions, lists int
 }
+
+var requestParser = request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
 
 // counter is a loopback proxy that is the manager's only way to an API server.
 type counter struct {
@@ -85,6 +91,15 @@ func (c *counter) count(r *http.Request) {
 		c.seen.watches++
 	default:
 		c.seen.reads++
+	}
+	switch info, err := requestParser.NewRequestInfo(r); {
+	case err != nil:
+	case info.Verb == "list":
+		c.seen.lists++
+	case info.Subresource == "eviction":
+		c.seen.evictions++
+	case info.Resource == "machines" && r.Method != http.MethodGet:
+		c.seen.machineWrites++
 	}
 }
 

@@ -26,11 +26,16 @@ type row struct {
 
 var rows = []row{
 	{"rollout", (*bench).rollout},
+	{"wide", (*bench).wide},
 	{"latency", (*bench).latency},
 	{"burst", (*bench).burst},
 	{"writes", (*bench).writes},
 	{"idle", (*bench).idle},
 	{"hanging", (*bench).hanging},
+	{"held", (*bench).held},
+	{"windows", (*bench).windows},
+	{"budgets", (*bench).budgets},
+	{"neighbour", (*bench).neighbour},
 	{"scale", (*bench).scale},
 }
 
@@ -40,6 +45,9 @@ type options struct {
 	managerArgs []string
 
 	rolloutMachines int32
+	wideMachines    int32
+	heldSizes       []int
+	heldSamples     int
 	samples         int
 	bursts          []int
 	idleMachines    int
@@ -51,7 +59,7 @@ type options struct {
 // bench is one run.
 type bench struct {
 	options
-	// bare is the sandbox without Cluster API's manager, which all rows but the rollout share.
+	// bare is the sandbox without Cluster API's manager, which all rows but the rollouts share.
 	bare *sandbox.Sandbox
 }
 
@@ -65,7 +73,10 @@ func main() {
 	pflag.StringVar(&o.profiles, "profiles", "", "Folder to save the manager's CPU and heap profiles in.")
 	pflag.StringArrayVar(&o.managerArgs, "manager-arg", nil, "A further flag for the manager. May be repeated.")
 	pflag.Int32Var(&o.rolloutMachines, "rollout-machines", 6, "rollout: Machines to replace.")
-	pflag.IntVar(&o.samples, "samples", 50, "latency, writes: Nodes to open one by one.")
+	pflag.Int32Var(&o.wideMachines, "wide-machines", 60, "wide: Machines to replace, ten at a time.")
+	pflag.IntSliceVar(&o.heldSizes, "held", []int{30, 100, 300, 1000}, "held: numbers of Machines to hold. neighbour takes the largest.")
+	pflag.IntVar(&o.heldSamples, "held-samples", 5, "held, windows: events of each kind to measure.")
+	pflag.IntVar(&o.samples, "samples", 50, "latency, writes, neighbour: Nodes to open one by one.")
 	pflag.IntSliceVar(&o.bursts, "bursts", []int{300, 1000}, "burst: numbers of Nodes to open at once.")
 	pflag.IntVar(&o.idleMachines, "idle-machines", 100, "idle: Machines in the fleet.")
 	pflag.DurationVar(&o.idleFor, "idle-for", 40*time.Second, "idle: how long to count requests.")
@@ -97,6 +108,11 @@ func (o options) validate(names []string) error {
 		}
 	}
 	atLeast("rollout-machines", int(o.rolloutMachines), 1)
+	atLeast("wide-machines", int(o.wideMachines), 1)
+	atLeast("held-samples", o.heldSamples, 1)
+	for _, size := range o.heldSizes {
+		atLeast("held", size, 2*o.heldSamples+1)
+	}
 	atLeast("samples", o.samples, 1)
 	atLeast("idle-machines", o.idleMachines, 1)
 	atLeast("clusters", o.clusters, 10)

@@ -16,6 +16,8 @@ import (
 	"github.com/capi-interlock/interlock/test/sandbox"
 )
 
+const machineReconciles = `controller_runtime_reconcile_total{controller="machine"`
+
 // manager is an Interlock manager under measurement.
 type manager struct {
 	*sandbox.Manager
@@ -65,7 +67,7 @@ func (m *manager) awaitQuiet(ctx context.Context, atLeast int) error {
 	var since time.Time
 	return await(ctx, "the manager to go quiet", func(ctx context.Context) error {
 		// Cluster API's health probes are reconciles too, and never end.
-		machines, err := m.metric(ctx, `controller_runtime_reconcile_total{controller="machine"`)
+		machines, err := m.metric(ctx, machineReconciles)
 		if err != nil {
 			return err
 		}
@@ -77,11 +79,6 @@ func (m *manager) awaitQuiet(ctx context.Context, atLeast int) error {
 		}
 		return nil
 	})
-}
-
-func (m *manager) cpuTime(ctx context.Context) (time.Duration, error) {
-	seconds, err := m.metric(ctx, "process_cpu_seconds_total ")
-	return time.Duration(seconds * float64(time.Second)), err
 }
 
 // liveHeap collects garbage and returns what is left.

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/test/sandbox"
@@ -41,7 +42,7 @@ func newNode(name string, gate corev1.ConditionStatus) *corev1.Node {
 				"beta.kubernetes.io/os": "linux", "beta.kubernetes.io/arch": "amd64",
 			},
 			Annotations: map[string]string{
-				clusterv1.MachineAnnotation: name, clusterv1.OwnerKindAnnotation: "MachineSet", clusterv1.OwnerNameAnnotation: "workers-7f9c4",
+				clusterv1.MachineAnnotation: name, clusterv1.OwnerKindAnnotation: "MachineSet", clusterv1.OwnerNameAnnotation: machineSet,
 				"node.alpha.kubernetes.io/ttl": "0", "volumes.kubernetes.io/controller-managed-attach-detach": "true",
 			},
 		},
@@ -82,16 +83,42 @@ func nodeInfo() corev1.NodeSystemInfo {
 	}
 }
 
+// machineSet owns every Machine.
+const machineSet = "workers-7f9c4"
+
+// newOwners is a MachineDeployment that has moved on from machineSet, and is scaled to zero.
+func newOwners(cluster *sandbox.Cluster) []client.Object {
+	labels := map[string]string{clusterv1.ClusterNameLabel: cluster.Name, clusterv1.MachineDeploymentNameLabel: "workers"}
+	meta := func(name string, owners ...metav1.OwnerReference) metav1.ObjectMeta {
+		return metav1.ObjectMeta{Namespace: cluster.Namespace, Name: name, Labels: labels, OwnerReferences: owners}
+	}
+	template := func(image string) clusterv1.MachineTemplateSpec {
+		return clusterv1.MachineTemplateSpec{Spec: cluster.MachineSpec(clusterv1.ContractVersionedObjectReference{
+			APIGroup: "infrastructure.cluster.x-k8s.io", Kind: "SimMachineTemplate", Name: image,
+		})}
+	}
+	selector := metav1.LabelSelector{MatchLabels: labels}
+	set := func(name, image string) *clusterv1.MachineSet {
+		return &clusterv1.MachineSet{
+			ObjectMeta: meta(name, controller(clusterv1.GroupVersion.String(), "MachineDeployment", "workers")),
+			Spec:       clusterv1.MachineSetSpec{ClusterName: cluster.Name, Replicas: new(int32(0)), Selector: selector, Template: template(image)},
+		}
+	}
+	return []client.Object{set(machineSet, "old"), set("workers-b82d1", "new"), &clusterv1.MachineDeployment{
+		ObjectMeta: meta("workers"),
+		Spec:       clusterv1.MachineDeploymentSpec{ClusterName: cluster.Name, Replicas: new(int32(0)), Selector: selector, Template: template("new")},
+	}}
+}
+
 func newMachine(cluster *sandbox.Cluster, name string) *clusterv1.Machine {
-	const set = "workers-7f9c4"
 	machine := &clusterv1.Machine{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: cluster.Namespace, Name: name, Finalizers: []string{clusterv1.MachineFinalizer},
 			Labels: map[string]string{
 				clusterv1.ClusterNameLabel: cluster.Name, clusterv1.MachineDeploymentNameLabel: "workers",
-				clusterv1.MachineSetNameLabel: set, clusterv1.MachineDeploymentUniqueLabel: "1739284650-7f9c4",
+				clusterv1.MachineSetNameLabel: machineSet, clusterv1.MachineDeploymentUniqueLabel: "1739284650-7f9c4",
 			},
-			OwnerReferences: []metav1.OwnerReference{controller(clusterv1.GroupVersion.String(), "MachineSet", set)},
+			OwnerReferences: []metav1.OwnerReference{controller(clusterv1.GroupVersion.String(), "MachineSet", machineSet)},
 		},
 		Spec: cluster.MachineSpec(clusterv1.ContractVersionedObjectReference{
 			APIGroup: "infrastructure.cluster.x-k8s.io", Kind: "SimMachine", Name: name,

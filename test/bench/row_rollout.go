@@ -16,8 +16,16 @@ import (
 
 const podsPerMachine = 2
 
-// rollout replaces the Machines of two like Clusters at the same time. Interlock serves only one of them.
-func (b *bench) rollout(ctx context.Context) (_ []result, err error) {
+func (b *bench) rollout(ctx context.Context) ([]result, error) {
+	return b.compareRollouts(ctx, "rollout", sandbox.PoolOptions{Replicas: b.rolloutMachines, MaxSurge: 1}, 0.33)
+}
+
+func (b *bench) wide(ctx context.Context) ([]result, error) {
+	return b.compareRollouts(ctx, "wide", sandbox.PoolOptions{Replicas: b.wideMachines, MaxSurge: 10}, 0.5)
+}
+
+// compareRollouts replaces the Machines of two like Clusters at the same time. Interlock serves only one of them.
+func (b *bench) compareRollouts(ctx context.Context, row string, shape sandbox.PoolOptions, target float64) (_ []result, err error) {
 	s, err := sandbox.Start(ctx, sandbox.Options{NoInterlock: true})
 	if err != nil {
 		return nil, err
@@ -38,13 +46,13 @@ func (b *bench) rollout(ctx context.Context) (_ []result, err error) {
 	instances := [2]sandbox.Instance{gated: {Taints: []corev1.Taint{startupTaint}}}
 	var pools [2]*sandbox.Pool
 	if err := forEach(ctx, len(pools), func(ctx context.Context, i int) (err error) {
-		pools[i], err = b.servingPool(ctx, clusters[i], instances[i])
+		pools[i], err = servingPool(ctx, clusters[i], shape, instances[i])
 		return err
 	}); err != nil {
 		return nil, err
 	}
 
-	defer m.profile(ctx, "rollout")()
+	defer m.profile(ctx, row)()
 	var took [2]time.Duration
 	if err := forEach(ctx, len(pools), func(ctx context.Context, i int) error {
 		start := time.Now()
@@ -57,8 +65,8 @@ func (b *bench) rollout(ctx context.Context) (_ []result, err error) {
 	}); err != nil {
 		return nil, err
 	}
-	measure := fmt.Sprintf("rollout: replace %d Machines, against stock Cluster API", b.rolloutMachines)
-	return []result{within(measure, took[gated], took[stock], 0.33)}, b.verifyDrains(clusters[gated])
+	measure := fmt.Sprintf("%s: replace %d Machines with maxSurge %d, against stock Cluster API", row, shape.Replicas, shape.MaxSurge)
+	return []result{within(measure, took[gated], took[stock], target)}, verifyDrains(clusters[gated], int(shape.Replicas))
 }
 
 // govern starts a manager for the Cluster, and gates its workers on their agent.
@@ -75,18 +83,19 @@ func (b *bench) govern(ctx context.Context, cluster *sandbox.Cluster) (*manager,
 	return &manager{Manager: m, profiles: b.profiles}, err
 }
 
-func (b *bench) servingPool(ctx context.Context, cluster *sandbox.Cluster, instance sandbox.Instance) (*sandbox.Pool, error) {
+func servingPool(ctx context.Context, cluster *sandbox.Cluster, shape sandbox.PoolOptions, instance sandbox.Instance) (*sandbox.Pool, error) {
 	if _, err := cluster.NewAgent(ctx, agentName); err != nil {
 		return nil, err
 	}
-	pool, err := cluster.NewPool(ctx, sandbox.PoolOptions{Replicas: b.rolloutMachines, Instance: instance})
+	shape.Instance = instance
+	pool, err := cluster.NewPool(ctx, shape)
 	if err != nil {
 		return nil, err
 	}
 	if err := pool.WaitSettled(ctx); err != nil {
 		return nil, err
 	}
-	app, err := cluster.NewApp(ctx, "web", podsPerMachine*b.rolloutMachines)
+	app, err := cluster.NewApp(ctx, "web", podsPerMachine*shape.Replicas)
 	if err != nil {
 		return nil, err
 	}
@@ -94,11 +103,11 @@ func (b *bench) servingPool(ctx context.Context, cluster *sandbox.Cluster, insta
 }
 
 // verifyDrains keeps a rollout that cut corners from counting as a fast one.
-func (b *bench) verifyDrains(cluster *sandbox.Cluster) error {
+func verifyDrains(cluster *sandbox.Cluster, machines int) error {
 	var errs []error
 	terminations := cluster.Terminations()
-	if len(terminations) != int(b.rolloutMachines) {
-		errs = append(errs, fmt.Errorf("%d instances were terminated, not %d", len(terminations), b.rolloutMachines))
+	if len(terminations) != machines {
+		errs = append(errs, fmt.Errorf("%d instances were terminated, not %d", len(terminations), machines))
 	}
 	for _, t := range terminations {
 		if !t.Drained() || t.Machine == nil || !conditions.IsTrue(t.Machine, interlockv1.DrainingSucceededCondition) {

@@ -73,7 +73,7 @@ func (b *bench) measureFootprint(ctx context.Context, machines, pods int) (cost 
 	if err != nil {
 		return cost, err
 	}
-	if cost.cpu, err = m.cpuTime(ctx); err != nil {
+	if cost.cpu, err = m.cpuTime(); err != nil {
 		return cost, err
 	}
 	if cost.heapWithHalf, err = m.heapAtRest(ctx, machines); err != nil {

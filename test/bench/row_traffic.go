@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // heartbeatInterval is thirty times as often as a kubelet posts an unchanged status.
@@ -98,21 +97,20 @@ func (b *bench) idle(ctx context.Context) ([]result, error) {
 	}
 
 	defer m.profile(ctx, "idle")()
-	cpuBefore, err := m.cpuTime(ctx)
+	cpuBefore, err := m.cpuTime()
 	if err != nil {
 		return nil, err
 	}
 	beats := int(b.idleFor/heartbeatInterval) * len(nodes)
 	start := time.Now()
 	for i := range beats {
-		heartbeat := map[string]any{"type": corev1.NodeReady, "lastHeartbeatTime": metav1.Now()}
-		if err := patchCondition(ctx, f.workload, nodes[i%len(nodes)], heartbeat); err != nil {
+		if err := heartbeat(ctx, f.workload, nodes[i%len(nodes)]); err != nil {
 			return nil, err
 		}
 		pause(ctx, time.Until(start.Add(b.idleFor*time.Duration(i+1)/time.Duration(beats))))
 	}
 	management, workload := m.management.take(), m.workload.take()
-	cpuAfter, err := m.cpuTime(ctx)
+	cpuAfter, err := m.cpuTime()
 	return []result{
 		atMost(fmt.Sprintf("idle: writes in %s, with %d Machines and %d heartbeats", b.idleFor, len(nodes), beats), count(management.writes+workload.writes), 0),
 		atMost("idle: gets and lists", count(management.reads+workload.reads), 0),
