@@ -9,6 +9,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - ginkgolinter # also finds Gomega assertions that can never fail
@@ -19,9 +20,20 @@ linters:
   disable:
     - govet # `make lint` runs go vet itself
   settings:
+    depguard:
+      rules:
+        decisions-have-no-client:
+          list-mode: lax
+          files: ["**/internal/{board,fleet,hold,inspect,lifecycle,readiness,replacement,stage}/*.go"]
+          deny:
+            - {pkg: sigs.k8s.io/controller-runtime/pkg/client, desc: return an effect and let a controller make the call}
+            - {pkg: k8s.io/client-go, desc: return an effect and let a controller make the call}
+            - {pkg: github.com/capi-interlock/interlock/internal/load, desc: it reads through a client}
+            - {pkg: github.com/capi-interlock/interlock/internal/workload, desc: it reads through a client}
     staticcheck:
       dot-import-whitelist:
         - github.com/onsi/gomega
+        - github.com/capi-interlock/interlock/internal/fleet/fleettest
   exclusions:
     generated: strict
     presets:

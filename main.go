@@ -35,12 +35,14 @@ import (
 	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	boardcontroller "github.com/capi-interlock/interlock/internal/controller/board"
 	clustercontroller "github.com/capi-interlock/interlock/internal/controller/cluster"
 	machinecontroller "github.com/capi-interlock/interlock/internal/controller/machine"
 	maintenancecontroller "github.com/capi-interlock/interlock/internal/controller/maintenance"
 	policycontroller "github.com/capi-interlock/interlock/internal/controller/policy"
-	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/hook"
+	"github.com/capi-interlock/interlock/internal/lifecycle"
+	"github.com/capi-interlock/interlock/internal/load"
 	"github.com/capi-interlock/interlock/internal/metrics"
 	"github.com/capi-interlock/interlock/internal/version"
 	"github.com/capi-interlock/interlock/internal/webhook"
@@ -111,7 +113,7 @@ func newManager(o *options) (ctrl.Manager, error) {
 		return nil, err
 	}
 	cacheOptions := cache.Options{
-		SyncPeriod: &o.syncPeriod, DefaultTransform: fleet.Trim,
+		SyncPeriod: &o.syncPeriod, DefaultTransform: load.Trim,
 		ByObject: map[client.Object]cache.ByObject{&batchv1.Job{}: {Label: hookJobs}},
 	}
 	if o.namespace != "" {
@@ -148,21 +150,23 @@ func setUpControllers(ctx context.Context, mgr ctrl.Manager, o *options, deniedR
 	}
 	workloads := workload.NewTracker(connections)
 	c, recorder, now := mgr.GetClient(), mgr.GetEventRecorder(interlockv1.Owner), clock.RealClock{}
+	boards := &boardcontroller.Reconciler{Client: c, API: mgr.GetAPIReader(), Workloads: workloads, Clock: now, NodeDeadAfter: o.nodeDeadAfter}
 	machines := &machinecontroller.Reconciler{
-		Client: c, API: mgr.GetAPIReader(), Workloads: workloads, Recorder: recorder, Clock: now,
+		Client: c, API: mgr.GetAPIReader(), Workloads: workloads, Boards: boards, Recorder: recorder, Clock: now,
 		Options: machinecontroller.Options{
 			Concurrency: o.machineConcurrency, ConcurrencyPerCluster: o.machineConcurrencyPerCluster,
-			NodeDeadAfter: o.nodeDeadAfter, RemoteGracePeriod: o.remoteGracePeriod,
-			Serves: serves, Hooks: hook.Options{DeniedRanges: deniedRanges},
+			Settings: lifecycle.Settings{NodeDeadAfter: o.nodeDeadAfter, RemoteGracePeriod: o.remoteGracePeriod},
+			Serves:   serves, Hooks: hook.Options{DeniedRanges: deniedRanges},
 		},
 	}
 	return errors.Join(
 		mgr.Add(workloads),
-		fleet.AddIndexes(ctx, mgr.GetFieldIndexer()),
+		load.AddIndexes(ctx, mgr.GetFieldIndexer()),
+		boards.SetupWithManager(mgr),
 		machines.SetupWithManager(ctx, mgr),
 		(&clustercontroller.Reconciler{Client: c, Workloads: workloads, Recorder: recorder, Clock: now, Serves: serves}).SetupWithManager(mgr),
 		(&policycontroller.Reconciler{Client: c, Workloads: workloads, Recorder: recorder, Clock: now, Serves: o.serves}).SetupWithManager(mgr),
-		(&maintenancecontroller.Reconciler{Client: c, Recorder: recorder, Clock: now, Serves: serves}).SetupWithManager(ctx, mgr),
+		(&maintenancecontroller.Reconciler{Client: c, Recorder: recorder, Clock: now, Serves: serves}).SetupWithManager(mgr),
 		metrics.RegisterFleet(c, workloads.Unreachable, serves, mgr.Elected()),
 	)
 }

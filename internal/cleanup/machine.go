@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/lifecycle"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/state"
 )
@@ -68,14 +69,7 @@ func stripMachine(machine *clusterv1.Machine) []string {
 	}
 	removed := slices.Concat(removeAnnotations(machine, keys...), removeFinalizer(machine, interlockv1.PostTerminateFinalizer))
 
-	if record.SetAside != nil {
-		// MachineDrainRules go by the user's labels. The owner's stay off, since it has moved on.
-		for key, value := range record.SetAside.Labels {
-			if !metav1.HasLabel(machine.ObjectMeta, key) && !strings.Contains(key, clusterv1.GroupVersion.Group+"/") && key != clusterv1.MachineDeploymentUniqueLabel {
-				metav1.SetMetaDataLabel(&machine.ObjectMeta, key, value)
-			}
-		}
-	}
+	lifecycle.RestoreLabels(machine, record)
 
 	// An owner would put back a gate from its template, and without the condition the Machine would be unavailable.
 	fromTemplate := damage == nil && !record.AddedGate && metav1.GetControllerOf(machine) != nil && machine.DeletionTimestamp.IsZero()

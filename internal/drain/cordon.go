@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -14,10 +15,18 @@ import (
 
 // Cordon cordons node and updates it in place. A cordon that is already there is left as it is, and so is never
 // taken for Interlock's. The mark goes on first: a crash in between must not leave a cordon that nobody will lift.
-func Cordon(ctx context.Context, c client.Client, node *corev1.Node) error {
+func Cordon(ctx context.Context, w Workload, node *corev1.Node) error {
 	if node.Spec.Unschedulable {
 		return nil
 	}
+	c, clientErr := w.Client()
+	clientset, clientsetErr := w.Clientset()
+	if err := cmp.Or(clientErr, clientsetErr); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+
 	if !metav1.HasAnnotation(node.ObjectMeta, interlockv1.CordonAnnotation) {
 		marked := node.DeepCopy()
 		metav1.SetMetaDataAnnotation(&marked.ObjectMeta, interlockv1.CordonAnnotation, "true")
@@ -28,9 +37,13 @@ func Cordon(ctx context.Context, c client.Client, node *corev1.Node) error {
 	}
 	helper := kubectldrain.NewCordonHelper(node.DeepCopy())
 	helper.UpdateIfRequired(true)
-	cordoned := &corev1.Node{}
-	if err, _ := helper.PatchOrReplaceWithContext(ctx, clientset{client: c, patched: cordoned}, false); err != nil {
+	if err, _ := helper.PatchOrReplaceWithContext(ctx, clientset, false); err != nil {
 		return fmt.Errorf("cordoning Node %s: %w", node.Name, err)
+	}
+	// The helper does not return what it wrote.
+	cordoned := &corev1.Node{}
+	if err := c.Get(ctx, client.ObjectKeyFromObject(node), cordoned); err != nil {
+		return fmt.Errorf("reading Node %s: %w", node.Name, err)
 	}
 	*node = *cordoned
 	return nil
@@ -38,9 +51,13 @@ func Cordon(ctx context.Context, c client.Client, node *corev1.Node) error {
 
 // Uncordon lifts Interlock's own cordon, and updates node in place. Cordon and mark go in one locked write, which
 // kubectl's helper cannot make, so that a stale Node never costs someone else their cordon.
-func Uncordon(ctx context.Context, c client.Client, node *corev1.Node) error {
+func Uncordon(ctx context.Context, w Workload, node *corev1.Node) error {
 	if !metav1.HasAnnotation(node.ObjectMeta, interlockv1.CordonAnnotation) {
 		return nil
+	}
+	c, err := w.Client()
+	if err != nil {
+		return err
 	}
 	lifted := node.DeepCopy()
 	lifted.Spec.Unschedulable = false

@@ -11,12 +11,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/wake"
 )
 
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machinedrainrules,verbs=get;list;watch
@@ -36,8 +38,11 @@ var podResource = corev1.SchemeGroupVersion.WithResource("pods")
 type Workload interface {
 	// Client reads live.
 	Client() (client.Client, error)
-	// Watch has the caller woken when a matching object changes.
+	// Clientset is for kubectl's helpers.
+	Clientset() (kubernetes.Interface, error)
+	// Watch and WatchNamed have the caller woken when a matching object changes.
 	Watch(resource schema.GroupVersionResource, namespace, labelSelector, fieldSelector string)
+	WatchNamed(resource schema.GroupVersionResource, namespace, name string)
 }
 
 // Mode is what a pass does to the pods it finds.
@@ -62,6 +67,8 @@ type Request struct {
 	StartedAt, Now time.Time
 	// Maintenance has kubectl's options. It is nil for a deletion.
 	Maintenance *interlockv1.MaintenanceDrain
+	// Refusals is kept by the caller from one pass to the next, and changed by each. It must not be nil.
+	Refusals Refusals
 }
 
 // Report is what a pass found.
@@ -149,7 +156,5 @@ func (p *pass) waitFor(pods []*corev1.Pod, what string) {
 }
 
 func (p *pass) recheckBy(at time.Time) {
-	if p.report.RecheckAt.IsZero() || at.Before(p.report.RecheckAt) {
-		p.report.RecheckAt = at
-	}
+	p.report.RecheckAt = wake.Earliest(p.report.RecheckAt, at)
 }

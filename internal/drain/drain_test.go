@@ -13,6 +13,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
@@ -53,12 +55,37 @@ func TestCordonIsReadLive(t *testing.T) {
 	r.Expect(r.pass()).To(And(HaveField("Empty", false), HaveField("Message", "Node n1 is not cordoned")))
 }
 
+func refusedByBudget() error {
+	refusal := apierrors.NewTooManyRequests("no", 0)
+	refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: policyv1.DisruptionBudgetCause}}
+	return refusal
+}
+
+func TestARefusedEvictionIsTriedAgainOnlyWhenItsBudgetOrTimeAllows(t *testing.T) {
+	keepDB := budget("keep-db", "db")
+	r := newRig(t, Evict, pod("db"), pod("api"), keepDB, budget("keep-api", "api"))
+	r.refuse["db"], r.refuse["api"] = refusedByBudget(), refusedByBudget()
+	first := r.pass()
+	r.Expect(r.writes).To(ConsistOf("evict api", "evict db"))
+
+	r.Now = r.Now.Add(time.Second)
+	r.Expect(r.pass()).To(Equal(first))
+	r.Expect(r.writes).To(BeEmpty())
+
+	keepDB.Status.DisruptionsAllowed = 1
+	r.Expect(r.client.Status().Update(t.Context(), keepDB)).To(Succeed())
+	r.pass()
+	r.Expect(r.writes).To(ConsistOf("evict db"))
+
+	r.Now = first.RecheckAt
+	r.pass()
+	r.Expect(r.writes).To(ContainElement("evict api"))
+}
+
 func TestOrderAndRefusals(t *testing.T) {
 	r := newRig(t, Evict, pod("web"), pod("db"), pod("api"), pod("storage"), pod("batch", labelled(clusterv1.PodDrainLabel, "wait-completed")),
 		rule("storage", last), budget("keep-db", "db"), budget("keep-api", "api"))
-	refusal := apierrors.NewTooManyRequests("no", 0)
-	refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: policyv1.DisruptionBudgetCause}}
-	r.refuse["db"] = refusal
+	r.refuse["db"] = refusedByBudget()
 
 	report := r.pass()
 	r.Expect(r.writes).To(Equal([]string{"evict api", "evict db", "evict web"}))
@@ -66,7 +93,7 @@ func TestOrderAndRefusals(t *testing.T) {
 	r.Expect(report.Message).To(Equal("Draining since 2026-03-01T12:00:00Z, and blocked: " +
 		"PodDisruptionBudget shop/keep-db allows 0 disruptions (pod shop/db); terminating: pods shop/api, shop/web; " +
 		"left to complete: pod shop/batch; later in the drain order: pod shop/storage"))
-	r.Expect(r.watches).To(ConsistOf("/pods", "shop/poddisruptionbudgets"))
+	r.Expect(r.watches).To(ConsistOf("/pods", "shop/poddisruptionbudgets/keep-db"))
 	r.Expect(report.RecheckAt).To(Equal(r.Now.Add(safetyRecheck)))
 	r.Expect(report.Workloads).To(HaveLen(5))
 
@@ -146,21 +173,28 @@ func TestMaintenanceFilters(t *testing.T) {
 	r.Expect(r.writes).To(ConsistOf("evict web", "evict cache", "evict bare"))
 }
 
+func TestAPodThatGoesBeforeKubectlLooksIsNotRefused(t *testing.T) {
+	r := newRig(t, Evict, pod("web"))
+	r.Maintenance = &interlockv1.MaintenanceDrain{}
+	r.clientset.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) { return true, &corev1.PodList{}, nil })
+	r.Expect(r.pass().Blocked).To(BeFalse())
+}
+
 func TestOnlyInterlocksOwnCordonIsLifted(t *testing.T) {
 	r := newRig(t, Evict)
 	ctx, node := t.Context(), r.Node
-	r.Expect(Cordon(ctx, r.client, node)).To(Succeed())
-	r.Expect(Uncordon(ctx, r.client, node)).To(Succeed())
+	r.Expect(Cordon(ctx, r, node)).To(Succeed())
+	r.Expect(Uncordon(ctx, r, node)).To(Succeed())
 	r.Expect(node.Spec.Unschedulable).To(BeTrue())
 
 	stale := node.DeepCopy()
 	stale.Spec.Unschedulable, node.Spec.Unschedulable = false, false
 	r.Expect(r.client.Update(ctx, node)).To(Succeed())
-	r.Expect(Cordon(ctx, r.client, stale)).To(MatchError(apierrors.IsConflict, "a conflict"))
+	r.Expect(Cordon(ctx, r, stale)).To(MatchError(apierrors.IsConflict, "a conflict"))
 
-	r.Expect(Cordon(ctx, r.client, node)).To(Succeed())
+	r.Expect(Cordon(ctx, r, node)).To(Succeed())
 	r.Expect(r.pass().Empty).To(BeTrue())
-	r.Expect(Uncordon(ctx, r.client, node)).To(Succeed())
+	r.Expect(Uncordon(ctx, r, node)).To(Succeed())
 	r.Expect(node.Annotations).To(BeEmpty())
 	r.Expect(r.pass().Empty).To(BeFalse())
 }

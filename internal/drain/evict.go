@@ -3,30 +3,20 @@ package drain
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/cluster-api/controllers/noderefutil"
 	capidrain "sigs.k8s.io/cluster-api/core/reconcilers/machine/drain"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/capi-interlock/interlock/internal/text"
 )
 
 // evictionTimeout cuts short client-go's own waiting when the API server answers an eviction with Retry-After.
 const evictionTimeout = 3 * time.Second
 
-var (
-	budgetResource = policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets")
-	errLeftAlone   = errors.New("left alone in this pass")
-)
+var errLeftAlone = errors.New("left alone in this pass")
 
 // evict is a pass in the modes Observe and Evict.
 func (p *pass) evict(ctx context.Context, pods []*corev1.Pod) error {
@@ -40,8 +30,10 @@ func (p *pass) evict(ctx context.Context, pods []*corev1.Pod) error {
 		return err
 	}
 	// As with kubectl, one refused pod stops the whole drain.
-	if p.Maintenance != nil && p.vetoed(ctx, slices.Concat(due, plan.PodsToTriggerEvictionLater)) {
-		return nil
+	if p.Maintenance != nil {
+		if vetoed, err := p.vetoed(ctx, slices.Concat(due, plan.PodsToTriggerEvictionLater)); vetoed || err != nil {
+			return err
+		}
 	}
 	p.reportReturning(pods)
 
@@ -57,10 +49,18 @@ func (p *pass) evict(ctx context.Context, pods []*corev1.Pod) error {
 		return nil
 	}
 
+	stillRefused, err := p.stillRefused(ctx, due)
+	if err != nil {
+		return err
+	}
 	refusals := map[*corev1.Pod]error{}
 	result, err := p.remove(ctx, pods, func(ctx context.Context, pod *corev1.Pod, eviction client.Object) error {
 		if p.spareReturning(pod) {
 			return errLeftAlone
+		}
+		if err := stillRefused[nameOf(pod)]; err != nil {
+			refusals[pod] = err
+			return err
 		}
 		ctx, cancel := context.WithTimeout(ctx, evictionTimeout)
 		defer cancel()
@@ -104,84 +104,4 @@ func (p *pass) reportProgress(result capidrain.EvictionResult) {
 	p.waitFor(slices.DeleteFunc(result.PodsDeletionTimestampSet, p.returning), leaving)
 	p.waitFor(result.PodsToWaitCompletedNow, "left to complete")
 	p.waitFor(slices.Concat(result.PodsToTriggerEvictionLater, result.PodsToWaitCompletedLater), "later in the drain order")
-}
-
-func (p *pass) reportRefusals(refusals map[*corev1.Pod]error, budgets budgets) {
-	var byBudget, others []*corev1.Pod
-	for pod, err := range refusals {
-		// More than one budget is answered with a bare 500.
-		if apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) || len(budgets.covering(pod)) > 1 {
-			byBudget = append(byBudget, pod)
-		} else {
-			others = append(others, pod)
-		}
-	}
-	others = append(others, p.reportBudgets(byBudget, budgets, true)...)
-	if len(others) == 0 {
-		return
-	}
-	slices.SortFunc(others, byName)
-	p.block("cannot evict %s: %s", podNames(others), shorten(refusals[others[0]].Error()))
-	p.recheckBy(p.Now.Add(errorRecheck))
-}
-
-// reportBudgets names and watches the budgets that keep pods from being evicted, and returns the other pods. If the
-// evictions were refused, a pod's budget is to blame even if it allows a disruption by now.
-func (p *pass) reportBudgets(pods []*corev1.Pod, budgets budgets, refused bool) (others []*corev1.Pod) {
-	blocked := map[string][]*corev1.Pod{}
-	for _, pod := range pods {
-		covering := budgets.covering(pod)
-		if len(covering) > 0 {
-			p.workload.Watch(budgetResource, pod.Namespace, "", "")
-		}
-		var obstacle string
-		switch {
-		case len(covering) > 1:
-			obstacle = "PodDisruptionBudgets " + text.List(covering, maxNames) + " overlap, so Kubernetes refuses every eviction"
-		case len(covering) == 1 && (refused || budgets[covering[0]].Status.DisruptionsAllowed == 0):
-			obstacle = "PodDisruptionBudget " + covering[0] + " allows 0 disruptions"
-		default:
-			others = append(others, pod)
-			continue
-		}
-		blocked[obstacle] = append(blocked[obstacle], pod)
-	}
-	for _, obstacle := range slices.Sorted(maps.Keys(blocked)) {
-		p.block("%s (%s)", obstacle, podNames(blocked[obstacle]))
-	}
-	return others
-}
-
-// budgets are PodDisruptionBudgets by namespace/name.
-type budgets map[string]*policyv1.PodDisruptionBudget
-
-func (p *pass) budgetsOf(ctx context.Context, pods []*corev1.Pod) (budgets, error) {
-	found, listed := budgets{}, map[string]bool{}
-	for _, pod := range pods {
-		if listed[pod.Namespace] {
-			continue
-		}
-		listed[pod.Namespace] = true
-		list := &policyv1.PodDisruptionBudgetList{}
-		if err := p.view.Client.List(ctx, list, client.InNamespace(pod.Namespace)); err != nil {
-			return nil, fmt.Errorf("listing the PodDisruptionBudgets of namespace %s: %w", pod.Namespace, err)
-		}
-		for i := range list.Items {
-			found[nameOf(&list.Items[i])] = &list.Items[i]
-		}
-	}
-	return found, nil
-}
-
-func (b budgets) covering(pod *corev1.Pod) []string {
-	var names []string
-	for name, budget := range b {
-		if budget.Namespace != pod.Namespace {
-			continue
-		}
-		if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
-			names = append(names, name)
-		}
-	}
-	return names
 }

@@ -14,6 +14,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/kubernetes"
+	clientsetfake "k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,8 +31,9 @@ var start = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 type rig struct {
 	*WithT
 	Request
-	t      *testing.T
-	client client.WithWatch
+	t         *testing.T
+	client    client.WithWatch
+	clientset *clientsetfake.Clientset
 	// refuse has the API server's answer to evicting or deleting a pod, by name.
 	refuse          map[string]error
 	writes, watches []string
@@ -40,7 +45,7 @@ func newRig(t *testing.T, mode Mode, objects ...client.Object) *rig {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1"}, Spec: corev1.NodeSpec{Unschedulable: true}}
 	r := &rig{WithT: NewWithT(t), t: t, refuse: map[string]error{}, Request: Request{
 		Cluster: &clusterv1.Cluster{}, Machine: &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Namespace: "team"}},
-		Node: node, Mode: mode, StartedAt: start, Now: start.Add(time.Minute),
+		Node: node, Mode: mode, StartedAt: start, Now: start.Add(time.Minute), Refusals: Refusals{},
 	}}
 	r.Expect(builder.AddToScheme(scheme)).To(Succeed())
 	record := func(verb string, pod client.Object, grace *int64) error {
@@ -50,7 +55,10 @@ func newRig(t *testing.T, mode Mode, objects ...client.Object) *rig {
 		r.writes = append(r.writes, verb+" "+pod.GetName())
 		return r.refuse[pod.GetName()]
 	}
-	r.client = fake.NewClientBuilder().WithScheme(scheme).WithObjects(append(objects, node)...).
+	objectStore := clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder())
+	r.clientset = &clientsetfake.Clientset{}
+	r.clientset.AddReactor("*", "*", clienttesting.ObjectReaction(objectStore))
+	r.client = fake.NewClientBuilder().WithScheme(scheme).WithObjectTracker(objectStore).WithObjects(append(objects, node)...).
 		WithIndex(&corev1.Pod{}, "spec.nodeName", func(o client.Object) []string { return []string{o.(*corev1.Pod).Spec.NodeName} }).
 		WithInterceptorFuncs(interceptor.Funcs{
 			SubResourceCreate: func(_ context.Context, _ client.Client, _ string, pod, eviction client.Object, _ ...client.SubResourceCreateOption) error {
@@ -64,6 +72,12 @@ func newRig(t *testing.T, mode Mode, objects ...client.Object) *rig {
 }
 
 func (r *rig) Client() (client.Client, error) { return r.client, nil }
+
+func (r *rig) Clientset() (kubernetes.Interface, error) { return r.clientset, nil }
+
+func (r *rig) WatchNamed(resource schema.GroupVersionResource, namespace, name string) {
+	r.watches = append(r.watches, namespace+"/"+resource.Resource+"/"+name)
+}
 
 func (r *rig) Watch(resource schema.GroupVersionResource, namespace, _, _ string) {
 	if watch := namespace + "/" + resource.Resource; !slices.Contains(r.watches, watch) {

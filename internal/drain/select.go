@@ -144,7 +144,7 @@ func (v *view) loadNamespace(ctx context.Context, name string) error {
 	return nil
 }
 
-// Get answers for a DaemonSet only whether it exists, which is all that either set of filters asks.
+// Get answers for a DaemonSet only whether it exists, which is all that Cluster API's filter asks.
 func (v *view) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 	if _, isDaemonSet := obj.(*appsv1.DaemonSet); !isDaemonSet {
 		return v.Client.Get(ctx, key, obj, opts...)

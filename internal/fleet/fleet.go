@@ -1,3 +1,4 @@
+// Package fleet puts one Cluster's Machines together with their owners and policies. It has no client.
 package fleet
 
 import (
@@ -10,10 +11,23 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/inspect"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/replacement"
+	"github.com/capi-interlock/interlock/internal/stage"
 	"github.com/capi-interlock/interlock/internal/state"
 )
+
+// Objects is what a Fleet is made from. It may share memory with a cache, and must not be changed.
+type Objects struct {
+	Cluster      *clusterv1.Cluster
+	Machines     []clusterv1.Machine
+	Sets         []clusterv1.MachineSet
+	Deployments  []clusterv1.MachineDeployment
+	MachinePools []clusterv1.MachinePool
+	Maintenances []interlockv1.MachineMaintenance
+	Policies     policy.Set
+}
 
 // Fleet is one Cluster's Machines, each with its owner and policies.
 type Fleet struct {
@@ -28,7 +42,7 @@ type Fleet struct {
 type Member struct {
 	*clusterv1.Machine
 	Record   state.Machine
-	Damaged  bool
+	Stage    stage.Stage
 	Policies policy.Set
 	// Owner is the MachineDeployment rather than its MachineSet, and outlasts being set aside.
 	Owner state.Owner
@@ -48,7 +62,7 @@ func New(objects Objects) *Fleet {
 	for i := range objects.Machines {
 		machine := &objects.Machines[i]
 		record, err := state.Read[state.Machine](machine)
-		m := &Member{Machine: machine, Record: record, Damaged: err != nil}
+		m := &Member{Machine: machine, Record: record, Stage: stage.Of(machine, err != nil)}
 		m.Policies = objects.Policies.Governing(objects.Cluster, machine, record)
 		m.Owner = controllerOf(machine)
 		if set := sets[m.Owner.Name]; set != nil && m.Owner.Kind == machineSetKind {
@@ -95,7 +109,7 @@ func (f *Fleet) isOutdated(m *Member) bool {
 		// Here UpToDate is True for every live Machine and False for every deleting one.
 		return releasesDiffer(m.Spec.Version, pool.Version)
 	default:
-		return NeedsRollout(m.Machine)
+		return inspect.NeedsRollout(m.Machine)
 	}
 }
 
@@ -114,7 +128,7 @@ func (f *Fleet) Cause(m *Member) interlockv1.DeletionCause {
 		return m.Record.Deletion.Cause
 	case m.Record.SetAside != nil:
 		return m.Record.SetAside.Cause
-	case IsUnhealthy(m.Machine):
+	case inspect.IsUnhealthy(m.Machine):
 		return interlockv1.CauseRemediation
 	case m.Owner == (state.Owner{}):
 		return interlockv1.CauseManual

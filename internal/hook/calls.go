@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/text"
 )
@@ -40,7 +41,14 @@ type calls struct {
 
 func (s *step) callKey() string { return state.HookKey(s.Phase, s.Name) }
 
-func (s *step) lookAtCall(ctx context.Context) sighting {
+type httpKind struct {
+	plain
+	spec *interlockv1.HTTPHook
+}
+
+func (httpKind) passive() bool { return false }
+
+func (k httpKind) look(ctx context.Context, s *step) sighting {
 	last := s.runner.calls.get(s.machineKey(), s.callKey(), s.attemptID())
 	seen := sighting{result: last.answer.result, detail: last.answer.detail}
 	if last.answer.retryAfter >= longRetryAfter {
@@ -58,7 +66,7 @@ func (s *step) lookAtCall(ctx context.Context) sighting {
 
 	// Read for each request, so that a Secret that was corrected or rotated takes effect.
 	secret := &corev1.Secret{}
-	if name := s.Hook.Spec.HTTP.SecretName; name != "" {
+	if name := k.spec.SecretName; name != "" {
 		if err := s.runner.options.Client.Get(ctx, client.ObjectKey{Namespace: s.Machine.Namespace, Name: name}, secret); err != nil {
 			problem := "cannot be read"
 			if apierrors.IsNotFound(err) {
@@ -70,7 +78,7 @@ func (s *step) lookAtCall(ctx context.Context) sighting {
 			}
 		}
 	}
-	target, err := newEndpoint(s.Hook.Spec.HTTP.URL, secret)
+	target, err := newEndpoint(k.spec.URL, secret)
 	if err != nil {
 		return sighting{detail: err.Error(), recheckAt: s.now.Add(troubleRecheck)}
 	}

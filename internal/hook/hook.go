@@ -84,6 +84,8 @@ type Progress struct {
 	Run state.HookRun
 	// Done means that the Machine may move on. For readiness, it means that the hook succeeded.
 	Done bool
+	// Again asks for the next step as soon as Run is stored.
+	Again bool
 	// Reason and Message are those of the Held condition while not Done.
 	Reason, Message string
 	RecheckAt       time.Time

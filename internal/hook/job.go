@@ -44,7 +44,19 @@ func (s *step) jobTitle() string {
 	return "Job " + s.jobKey().String()
 }
 
-func (s *step) lookAtJob(ctx context.Context) sighting {
+// jobKind serves both script and job hooks, which differ only in where the Job's template comes from.
+type jobKind struct {
+	placement interlockv1.JobPlacement
+	template  func(*step) *batchv1.JobTemplateSpec
+}
+
+func (jobKind) passive() bool { return false }
+
+func (k jobKind) needsNode() bool { return k.placement.RunIn == interlockv1.RunOnNode }
+
+func (k jobKind) announce(s *step) { s.Run.Job = s.nameJob(k.placement) }
+
+func (k jobKind) look(ctx context.Context, s *step) sighting {
 	job := &batchv1.Job{}
 	c, err := s.jobClient()
 	if err == nil {
@@ -66,7 +78,7 @@ func (s *step) lookAtJob(ctx context.Context) sighting {
 		s.Workload.Watch(jobResource, namespace, "", fields.OneTermEqualSelector("metadata.name", s.Run.Job.Name).String())
 	}
 	if err != nil {
-		return s.createJob(ctx, c)
+		return k.create(ctx, s, c)
 	}
 
 	if failure := jobCondition(job, batchv1.JobFailed); failure != nil {
@@ -79,12 +91,12 @@ func (s *step) lookAtJob(ctx context.Context) sighting {
 	return sighting{detail: join(s.jobTitle(), oneLine(podTrouble(ctx, c, job))), recheckAt: s.now.Add(podRecheck)}
 }
 
-func (s *step) createJob(ctx context.Context, c client.Client) sighting {
+func (k jobKind) create(ctx context.Context, s *step, c client.Client) sighting {
 	if s.expired() {
 		return sighting{detail: s.jobTitle() + " does not exist"}
 	}
-	job := s.buildJob()
-	if s.placement().RunIn == interlockv1.RunOnNode && job.Spec.Template.Spec.NodeName == "" {
+	job := k.build(s)
+	if k.needsNode() && job.Spec.Template.Spec.NodeName == "" {
 		return sighting{detail: "the Machine has no Node yet", cutOff: true}
 	}
 	err := c.Create(ctx, job)

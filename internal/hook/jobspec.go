@@ -26,18 +26,6 @@ const (
 	maxJobPrefix = 46
 )
 
-// placement is nil unless the hook runs as a Job.
-func (s *step) placement() *interlockv1.JobPlacement {
-	switch spec := s.Hook.Spec; {
-	case spec.Script != nil:
-		return &spec.Script.JobPlacement
-	case spec.Job != nil:
-		return &spec.Job.JobPlacement
-	default:
-		return nil
-	}
-}
-
 func (s *step) nameJob(placement interlockv1.JobPlacement) state.HookJob {
 	prefix := strings.ReplaceAll(s.Name[:min(len(s.Name), maxJobPrefix)], ".", "-")
 	// The time keeps a run whose record was lost from adopting a Job of the run before.
@@ -53,9 +41,9 @@ func (s *step) jobKey() client.ObjectKey {
 	return client.ObjectKey{Namespace: cmp.Or(s.Run.Job.WorkloadNamespace, s.Machine.Namespace), Name: s.Run.Job.Name}
 }
 
-// buildJob gives the Job no owner: a foreground deletion of the Machine would collect it just when it has to run.
-func (s *step) buildJob() *batchv1.Job {
-	template, key, facts := s.jobTemplate(), s.jobKey(), s.facts()
+// build gives the Job no owner: a foreground deletion of the Machine would collect it just when it has to run.
+func (k jobKind) build(s *step) *batchv1.Job {
+	template, key, facts := k.template(s), s.jobKey(), s.facts()
 	job := &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: template.Labels, Annotations: template.Annotations},
 		Spec:       template.Spec,
@@ -75,7 +63,7 @@ func (s *step) buildJob() *batchv1.Job {
 			containers[i].Env = withFacts(facts.env(), containers[i].Env)
 		}
 	}
-	if s.placement().RunIn == interlockv1.RunOnNode {
+	if k.needsNode() {
 		pod.Spec.NodeName = facts.Node
 		pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{Operator: corev1.TolerationOpExists})
 		metav1.SetMetaDataLabel(&pod.ObjectMeta, clusterv1.PodDrainLabel, "skip")
@@ -90,10 +78,9 @@ func withFacts(facts, own []corev1.EnvVar) []corev1.EnvVar {
 	}))
 }
 
-func (s *step) jobTemplate() *batchv1.JobTemplateSpec {
-	if s.Hook.Spec.Job != nil {
-		return s.Hook.Spec.Job.Template.DeepCopy()
-	}
+func ownTemplate(s *step) *batchv1.JobTemplateSpec { return s.Hook.Spec.Job.Template.DeepCopy() }
+
+func scriptTemplate(s *step) *batchv1.JobTemplateSpec {
 	script := s.Hook.Spec.Script.DeepCopy()
 	return &batchv1.JobTemplateSpec{Spec: batchv1.JobSpec{
 		BackoffLimit: ptr.To[int32](0),

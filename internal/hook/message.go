@@ -1,9 +1,9 @@
 package hook
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
-	"time"
 	"unicode"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
@@ -11,28 +11,20 @@ import (
 	"github.com/capi-interlock/interlock/internal/text"
 )
 
-const (
-	maxMessageBytes = 400
-	// storeRecheck is a backstop: storing the run changes the Machine, which brings the next step at once.
-	storeRecheck = time.Second
-)
+const maxMessageBytes = 400
 
-// onceStored is the progress of a step that can go no further until its run has been stored.
-func (s *step) onceStored() Progress {
+// again is the progress of a step that can go no further until its run has been stored.
+func (s *step) again() Progress {
+	progress := s.waiting(sighting{})
 	if s.Run.Result == state.HookFailed && !s.movesOn() {
-		progress := s.held()
-		progress.RecheckAt = s.now.Add(storeRecheck)
-		return progress
+		progress = s.held()
 	}
-	return Progress{Run: s.Run, Reason: interlockv1.HookRunningReason, Message: s.runningMessage(""), RecheckAt: s.now.Add(storeRecheck)}
+	progress.Again = true
+	return progress
 }
 
-func (s *step) waiting(detail string, recheckAt time.Time) Progress {
-	progress := Progress{Run: s.Run, Reason: interlockv1.HookRunningReason, Message: s.runningMessage(detail), RecheckAt: recheckAt}
-	if s.Hook.Spec.Approval != nil {
-		progress.Reason = interlockv1.WaitingForApprovalReason
-	}
-	return progress
+func (s *step) waiting(seen sighting) Progress {
+	return Progress{Run: s.Run, Reason: cmp.Or(seen.reason, interlockv1.HookRunningReason), Message: s.runningMessage(seen.detail), RecheckAt: seen.recheckAt}
 }
 
 func (s *step) runningMessage(detail string) string {

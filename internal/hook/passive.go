@@ -14,21 +14,35 @@ import (
 	"github.com/capi-interlock/interlock/internal/state"
 )
 
-func (s *step) lookAtApproval() sighting {
+type approvalKind struct {
+	plain
+	spec *interlockv1.ApprovalHook
+}
+
+func (approvalKind) passive() bool { return true }
+
+func (k approvalKind) look(_ context.Context, s *step) sighting {
 	key := interlockv1.ApproveAnnotationPrefix + "/" + s.Name
 	who, found := s.Machine.Annotations[key]
 	if who = strings.TrimSpace(who); found && !strings.EqualFold(who, "false") && !strings.EqualFold(who, "no") {
 		return sighting{result: state.HookSucceeded, detail: join("approved", who)}
 	}
 	detail := fmt.Sprintf("to approve, annotate the Machine with %s=<your name>", key)
-	if message := s.Hook.Spec.Approval.Message; message != "" {
+	if message := k.spec.Message; message != "" {
 		detail += " (" + oneLine(message) + ")"
 	}
-	return sighting{detail: detail}
+	return sighting{detail: detail, reason: interlockv1.WaitingForApprovalReason}
 }
 
-func (s *step) lookAtExpression(ctx context.Context) sighting {
-	source := s.Hook.Spec.Wait.Expression
+type waitKind struct {
+	plain
+	spec *interlockv1.WaitHook
+}
+
+func (waitKind) passive() bool { return true }
+
+func (k waitKind) look(ctx context.Context, s *step) sighting {
+	source := k.spec.Expression
 	if err := expression.Check(source); err != nil {
 		return sighting{result: state.HookFailed, detail: "spec.wait.expression: " + err.Error()}
 	}

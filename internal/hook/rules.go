@@ -54,8 +54,7 @@ func (s *step) continues() bool {
 // movesOn reports whether a failure lets the Machine go by now.
 func (s *step) movesOn() bool { return s.continues() || (s.bounded() && s.expired()) }
 
-// passive hooks only look, so there is nothing to announce, stop or repeat.
-func (s *step) passive() bool { return s.Hook.Spec.Wait != nil || s.Hook.Spec.Approval != nil }
+func (s *step) passive() bool { return s.kind.passive() }
 
 // timed is false for a passive readiness hook, whose next attempt would be the same wait.
 func (s *step) timed() bool { return !s.readiness() || !s.passive() }
@@ -77,12 +76,12 @@ func (s *step) nextAttemptAt() time.Time {
 
 // needsDeadNode is never true for readiness, where a skip would read as a pass.
 func (s *step) needsDeadNode() bool {
-	placement := s.placement()
-	return placement != nil && placement.RunIn == interlockv1.RunOnNode && !s.readiness() &&
+	return s.kind.needsNode() && !s.readiness() &&
 		(s.NodeDead || s.Phase == interlockv1.PhasePostTerminate)
 }
 
 // actionDigest changes with what the hook does. Such an edit replaces a running attempt; others only retry a failed one.
+// Machines have these digests stored, so a change to how one is made would run their hooks again.
 func (s *step) actionDigest() string {
 	spec := s.Hook.Spec
 	return digest(4, spec.Script, spec.Job, spec.HTTP, spec.Wait, spec.Approval)

@@ -12,6 +12,7 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/wake"
 )
 
 const (
@@ -27,6 +28,8 @@ type step struct {
 	Request
 	runner *Runner
 	now    time.Time
+	// kind is nil if the MachineHook is missing.
+	kind kind
 }
 
 // sighting is what one look at a running hook shows.
@@ -37,12 +40,18 @@ type sighting struct {
 	// cutOff means that the workload API or the Secret that the hook needs is not there.
 	cutOff bool
 	// unknown means that the hook may well have ended, but that cannot be seen now.
-	unknown   bool
+	unknown bool
+	// reason is that of Held, if it is not HookRunning.
+	reason    string
 	recheckAt time.Time
 }
 
 func (r *Runner) newStep(request Request) *step {
-	return &step{Request: request, runner: r, now: r.options.Clock.Now()}
+	s := &step{Request: request, runner: r, now: r.options.Clock.Now()}
+	if request.Hook != nil {
+		s.kind = kindOf(request.Hook.Spec)
+	}
+	return s
 }
 
 func (s *step) take(ctx context.Context) Progress {
@@ -80,10 +89,8 @@ func (s *step) start(ctx context.Context) Progress {
 	if s.passive() {
 		return s.running(ctx)
 	}
-	if placement := s.placement(); placement != nil {
-		s.Run.Job = s.nameJob(*placement)
-	}
-	return s.onceStored()
+	s.kind.announce(s)
+	return s.again()
 }
 
 func (s *step) running(ctx context.Context) Progress {
@@ -94,7 +101,7 @@ func (s *step) running(ctx context.Context) Progress {
 		}
 		s.Run.Launched = true
 	}
-	seen := s.look(ctx)
+	seen := s.kind.look(ctx, s)
 	if seen.result != "" {
 		return s.finish(ctx, seen.result, seen.detail)
 	}
@@ -109,7 +116,7 @@ func (s *step) running(ctx context.Context) Progress {
 		if !s.now.Before(giveUpAt) {
 			return s.finish(ctx, state.HookSkipped, "the Cluster is being deleted, and "+seen.detail)
 		}
-		seen.recheckAt = earliest(seen.recheckAt, giveUpAt)
+		seen.recheckAt = wake.Earliest(seen.recheckAt, giveUpAt)
 	}
 
 	// A failure that would hold anyway is not declared blind: the hook may have succeeded meanwhile.
@@ -118,24 +125,9 @@ func (s *step) running(ctx context.Context) Progress {
 		return s.finish(ctx, state.HookFailed, join(fmt.Sprintf("timed out after %ds", int(s.timeout().Seconds())), seen.detail))
 	}
 	if s.timed() && !s.expired() {
-		seen.recheckAt = earliest(seen.recheckAt, s.deadline())
+		seen.recheckAt = wake.Earliest(seen.recheckAt, s.deadline())
 	}
-	return s.waiting(seen.detail, seen.recheckAt)
-}
-
-func (s *step) look(ctx context.Context) sighting {
-	switch spec := s.Hook.Spec; {
-	case spec.Approval != nil:
-		return s.lookAtApproval()
-	case spec.Wait != nil:
-		return s.lookAtExpression(ctx)
-	case spec.HTTP != nil:
-		return s.lookAtCall(ctx)
-	case s.placement() != nil:
-		return s.lookAtJob(ctx)
-	default:
-		return sighting{result: state.HookFailed, detail: "spec has none of script, job, http, wait and approval"}
-	}
+	return s.waiting(seen)
 }
 
 // finish records a result. A Job is the only proof of its result, so nothing more happens until that is stored.
@@ -154,7 +146,7 @@ func (s *step) finish(ctx context.Context, result state.HookResult, message stri
 
 	switch {
 	case s.Run.Job.Name != "":
-		return s.onceStored()
+		return s.again()
 	case result == state.HookFailed && !s.movesOn():
 		return s.held()
 	default:
@@ -165,7 +157,7 @@ func (s *step) finish(ctx context.Context, result state.HookResult, message stri
 func (s *step) failed(ctx context.Context) Progress {
 	if s.passive() {
 		// An approval or a condition that comes late still counts.
-		if seen := s.look(ctx); seen.result == state.HookSucceeded || seen.result == state.HookSkipped {
+		if seen := s.kind.look(ctx, s); seen.result == state.HookSucceeded || seen.result == state.HookSkipped {
 			return s.finish(ctx, seen.result, seen.detail)
 		}
 	}
@@ -226,11 +218,4 @@ func (s *step) stamp() metav1.Time { return roundUp(s.now) }
 
 func roundUp(t time.Time) metav1.Time {
 	return metav1.NewTime(t.Add(time.Second - 1).Truncate(time.Second))
-}
-
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || b.Before(a) {
-		return b
-	}
-	return a
 }

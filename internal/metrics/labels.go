@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/hold"
 	"github.com/capi-interlock/interlock/internal/state"
 )
 
@@ -18,14 +19,14 @@ var readinessReasons = []string{
 	interlockv1.WorkloadUnreachableReason, other,
 }
 
-var holdReasons = []string{
-	interlockv1.WaitingForOtherHooksReason, interlockv1.ExcludedReason, interlockv1.InMaintenanceReason,
-	interlockv1.WaitingForReplacementReason, interlockv1.WaitingForWindowReason, interlockv1.WaitingForDrainSlotReason,
-	interlockv1.WaitingForWorkloadsReason, interlockv1.HookRunningReason, interlockv1.WaitingForApprovalReason,
-	interlockv1.HookFailedReason, interlockv1.HookNotFoundReason, interlockv1.StateDamagedReason,
-	interlockv1.DrainingReason, interlockv1.DrainBlockedReason, interlockv1.DrainTimedOutReason,
-	interlockv1.WaitingForExternalDrainReason, interlockv1.WorkloadUnreachableReason, interlockv1.RetryingReason, other,
-}
+var holdReasons = func() (names []string) {
+	for _, reason := range hold.Reasons {
+		if reason.Holds() {
+			names = append(names, reason.Name)
+		}
+	}
+	return append(names, other)
+}()
 
 var drainOutcomes = []string{
 	interlockv1.DrainedReason, interlockv1.DrainedByForceReason, interlockv1.DrainAbandonedReason,

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/load"
 	"github.com/capi-interlock/interlock/internal/plugin/terminal"
 	"github.com/capi-interlock/interlock/internal/plugin/view"
 )
@@ -49,13 +50,13 @@ func (e *env) statusCommand() *cobra.Command {
 // load reads the Cluster that args names, which must exist, or else all of them.
 func (e *env) load(ctx context.Context, reader client.Reader, args []string) ([]*fleet.Fleet, error) {
 	if len(args) == 0 {
-		return view.Load(ctx, reader, e.namespace, "")
+		return load.All(ctx, reader, e.namespace, "")
 	}
 	kind, name := splitResource(args[0])
 	if name == "" || kind != "" && kind != "cluster" && kind != "cl" {
 		return nil, fmt.Errorf("%q does not name a Cluster", args[0])
 	}
-	fleets, err := view.Load(ctx, reader, e.namespace, name)
+	fleets, err := load.All(ctx, reader, e.namespace, name)
 	if err == nil && len(fleets) == 0 {
 		err = fmt.Errorf("no Cluster in %s is named %q", e.scope(), name)
 	}

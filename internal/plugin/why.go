@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
+	"github.com/capi-interlock/interlock/internal/load"
 	"github.com/capi-interlock/interlock/internal/plugin/remote"
 	"github.com/capi-interlock/interlock/internal/plugin/terminal"
 	"github.com/capi-interlock/interlock/internal/plugin/view"
@@ -31,7 +32,7 @@ func (e *env) why(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	fleets, err := view.Load(ctx, e.client, machine.Namespace, machine.Spec.ClusterName)
+	fleets, err := load.All(ctx, e.client, machine.Namespace, machine.Spec.ClusterName)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/wake"
 )
 
 // Facts is what a Node is judged on.
@@ -21,7 +22,7 @@ type Facts struct {
 	Node  *corev1.Node
 	Scope state.Scope
 	Rules policy.Readiness
-	// Check runs one gate. It is called only for gates that matter now, so a settled Node costs nothing.
+	// Check gives the result of one of the gates that Needed returns.
 	Check func(interlockv1.Gate) (gate.Result, error)
 	Now   time.Time
 	// WaitingSince starts the clock of the timeout, unless the gates could only be tried later.
@@ -55,6 +56,40 @@ type judge struct {
 	record  state.Node
 }
 
+// Needed returns the gates whose results Judge needs now. For a settled Node there are none.
+func Needed(facts Facts) []interlockv1.Gate {
+	record := RecordOf(facts.Node, facts.Scope)
+	switch {
+	case !record.PassedAt.IsZero() || facts.passesOnReady():
+		newcomers, established := facts.gatesInService(record)
+		return append(newcomers, established...)
+	case facts.Updating:
+		return nil
+	default:
+		return facts.Rules.Gates
+	}
+}
+
+// passesOnReady is true of a Node that is let in without its gates.
+func (f Facts) passesOnReady() bool {
+	return IsReady(f.Node) && !f.Updating && (f.Waive || (f.Adopt && !HasTaint(f.Node, interlockv1.NotReadyTaint)))
+}
+
+// gatesInService are checked on a Node that has passed: those that it has yet to be seen to pass, and under
+// Continuous enforcement the others too. Hooks are not run again.
+func (f Facts) gatesInService(record state.Node) (newcomers, established []interlockv1.Gate) {
+	for _, g := range f.Rules.Gates {
+		switch {
+		case g.Hook != "":
+		case !slices.Contains(record.Gates, gate.ID(g)):
+			newcomers = append(newcomers, g)
+		case f.Rules.Continuous:
+			established = append(established, g)
+		}
+	}
+	return newcomers, established
+}
+
 // Judge gives the verdict. When a gate cannot be checked it returns the error, and of the verdict only the Node,
 // which may need its start-up taint all the same.
 func Judge(facts Facts) (Verdict, error) {
@@ -77,7 +112,7 @@ func Judge(facts Facts) (Verdict, error) {
 
 func (j *judge) bootstrap() error {
 	ready, tainted := IsReady(j.Node), HasTaint(j.Node, interlockv1.NotReadyTaint)
-	if ready && !j.Updating && (j.Waive || (j.Adopt && !tainted)) {
+	if j.passesOnReady() {
 		j.open(nil)
 		j.record.Adopted = true
 		return nil
@@ -141,16 +176,7 @@ func (j *judge) open(passed []string) {
 // inService judges a Node that has passed. A gate that it has never been seen to pass came later than the Node
 // did, and is reported but not held against it.
 func (j *judge) inService() error {
-	var established, newcomers []interlockv1.Gate
-	for _, g := range j.Rules.Gates {
-		switch {
-		case g.Hook != "":
-		case !slices.Contains(j.record.Gates, gate.ID(g)):
-			newcomers = append(newcomers, g)
-		case j.Rules.Continuous:
-			established = append(established, g)
-		}
-	}
+	newcomers, established := j.gatesInService(j.record)
 	untried, err := j.check(newcomers)
 	if err != nil {
 		return err
@@ -244,9 +270,7 @@ func (j *judge) mustLast(since *metav1.MicroTime, duration time.Duration) (until
 }
 
 func (j *judge) recheckAt(at time.Time) {
-	if !at.IsZero() && (j.Verdict.RecheckAt.IsZero() || at.Before(j.Verdict.RecheckAt)) {
-		j.Verdict.RecheckAt = at
-	}
+	j.Verdict.RecheckAt = wake.Earliest(j.Verdict.RecheckAt, at)
 }
 
 func (j *judge) notReady() string {

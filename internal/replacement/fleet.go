@@ -7,6 +7,7 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/stage"
 	"github.com/capi-interlock/interlock/internal/state"
 )
 
@@ -45,25 +46,6 @@ const (
 // CanSetAside reports whether the owner replaces a Machine that is taken out of its sight.
 func (k PoolKind) CanSetAside() bool { return k == Rolling || k == OnDelete }
 
-// Stage is how far a Machine is on its way out.
-type Stage int
-
-// The stages.
-const (
-	// InService is not deleting.
-	InService Stage = iota
-	// Candidate is an outdated control-plane Machine that is not deleting. The webhook goes by its decision.
-	Candidate
-	// Blocked is deleting and still serves, but is not asking for its turn: it is paused, or waits for other hooks.
-	Blocked
-	// Waiting is deleting and asks for its turn.
-	Waiting
-	// Leaving has had its turn.
-	Leaving
-	// Terminated has no instance any more, though its owner still counts it.
-	Terminated
-)
-
 // Maintenance is how far a Machine is in a MachineMaintenance.
 type Maintenance struct {
 	// Active keeps rollouts off the Machine.
@@ -76,7 +58,7 @@ type Maintenance struct {
 type Machine struct {
 	Name  string
 	Owner state.Owner
-	Stage Stage
+	Stage stage.Stage
 	// Since is when it was deleted, or else when its maintenance was due.
 	Since    time.Time
 	Cause    interlockv1.DeletionCause
@@ -99,6 +81,40 @@ type Machine struct {
 
 	Policies []string
 	Rules    policy.Replacement
+
+	// Granted is what an earlier plan allowed it, and it may not have written down yet. That counts as done.
+	Granted Grant
+
+	// place is its position in the line.
+	place int
+}
+
+// Question is what a Machine wants from the planner.
+type Question int
+
+// The questions.
+const (
+	NoQuestion Question = iota
+	// AsksForTurn is a deleting Machine that wants to start its drain.
+	AsksForTurn
+	// AsksToBeDeleted is an outdated control-plane Machine, whose deletion the webhook refuses until the answer is Go.
+	AsksToBeDeleted
+	// AsksForSlot is a Machine whose maintenance wants to drain it.
+	AsksForSlot
+)
+
+// Question says what the Machine wants now.
+func (m *Machine) Question() Question {
+	switch {
+	case m.Stage == stage.Waiting:
+		return AsksForTurn
+	case m.Maintenance.WantsSlot && !m.deleting():
+		return AsksForSlot
+	case m.Stage == stage.Candidate:
+		return AsksToBeDeleted
+	default:
+		return NoQuestion
+	}
 }
 
 // SetAside says whether a Machine is out of its owner's sight, and why.
@@ -111,8 +127,21 @@ const (
 	ForReplacement
 )
 
-// Decision is the answer for one Machine that asks for its turn or for a drain slot.
+// AsideOf reads that from a Machine's record.
+func AsideOf(record state.Machine) SetAside {
+	switch {
+	case record.SetAside == nil:
+		return NotAside
+	case record.SetAside.ForExclusion:
+		return ForExclusion
+	default:
+		return ForReplacement
+	}
+}
+
+// Decision is the answer to one Machine's Question.
 type Decision struct {
+	Question Question
 	// Go lets it start. Otherwise Reason and Message say what it waits for.
 	Go       bool
 	Reason   string
@@ -128,6 +157,21 @@ type Decision struct {
 	Warning string
 }
 
-func (m *Machine) deleting() bool { return m.Stage >= Blocked }
-func (m *Machine) leaving() bool  { return m.Stage >= Leaving }
+// Grant is the part of a decision that changes a Machine, and so affects the decisions for others.
+type Grant struct {
+	Question Question
+	// SetAside is NotAside if the Machine was let go.
+	SetAside SetAside
+}
+
+// Grant is zero for a decision that only says how things stand.
+func (d Decision) Grant() Grant {
+	if d.SetAside == NotAside && (!d.Go || d.Question == AsksToBeDeleted) {
+		return Grant{}
+	}
+	return Grant{d.Question, d.SetAside}
+}
+
+func (m *Machine) deleting() bool { return m.Stage.Deleting() }
+func (m *Machine) leaving() bool  { return m.Stage.HadTurn() }
 func (m *Machine) good() bool     { return m.Serving && m.Problem == "" }

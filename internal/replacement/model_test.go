@@ -5,6 +5,7 @@ import (
 	"time"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/stage"
 	"github.com/capi-interlock/interlock/internal/state"
 )
 
@@ -28,7 +29,7 @@ type modelMachine struct {
 	name   string
 	set    int
 	health health
-	stage  Stage
+	stage  stage.Stage
 	// dud is set when it will never pass.
 	dud              bool
 	excluded, marked bool
@@ -80,7 +81,7 @@ func (p *modelPool) size(set int) int {
 }
 
 func (p *modelPool) isOutdated(m *modelMachine) bool {
-	if m.stage != InService {
+	if m.stage != stage.InService {
 		return m.outdated
 	}
 	return m.set != p.current
@@ -90,7 +91,7 @@ func (p *modelPool) remove(m *modelMachine, cause interlockv1.DeletionCause, now
 	if m.outdated = p.isOutdated(m); m.outdated && (p.kind == Rolling || cause == interlockv1.CauseManual) {
 		cause = interlockv1.CauseRollout
 	}
-	m.stage, m.cause, m.since = Waiting, cause, now
+	m.stage, m.cause, m.since = stage.Waiting, cause, now
 }
 
 // reconcileSet creates or deletes Machines, then updates the status. It reports whether anything changed.
@@ -107,7 +108,7 @@ func (p *modelPool) reconcileSet(index int, newName func() string, now time.Time
 	set.replicas, set.available = p.size(index), 0
 	for i := range p.machines {
 		m := &p.machines[i]
-		if m.set == index && m.stage == InService && (m.serving() || (m.health == failing && !p.gated)) {
+		if m.set == index && m.stage == stage.InService && (m.serving() || (m.health == failing && !p.gated)) {
 			set.available++
 		}
 	}
@@ -129,7 +130,7 @@ func (p *modelPool) victim(set int) *modelMachine {
 	var victim *modelMachine
 	staying := 0
 	for i := range p.machines {
-		if m := &p.machines[i]; m.set == set && m.stage == InService {
+		if m := &p.machines[i]; m.set == set && m.stage == stage.InService {
 			if staying++; victim == nil || priority(m) > priority(victim) {
 				victim = m
 			}

@@ -3,22 +3,22 @@ package replacement
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/stage"
 	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/text"
 )
 
-// planner serves the line of Machines once. It moves those it lets go to Leaving in its own copy of the fleet,
-// so that each decision allows for the ones before it.
+// planner goes down the line of Machines once. It works on its own copy of the fleet, and carries out each decision
+// there, so that the next one allows for it. Running totals keep the cost of one decision from growing with the fleet.
 type planner struct {
-	now      time.Time
-	machines []*Machine
-	pools    map[state.Owner]Pool
-	byOwner  map[state.Owner][]*Machine
+	now   time.Time
+	pools map[state.Owner]*pool
+	// slots are by the name of the policy.
+	slots map[string]*slots
 	// unreplaced is set by the replacement rule for the Machine being decided.
 	unreplaced bool
 }
@@ -34,79 +34,119 @@ var rules = []rule{
 	(*planner).drainSlot,
 }
 
-// Plan decides for every Machine that is Waiting, is a Candidate or wants a slot for its maintenance.
+// Plan answers every Machine that has a Question.
 func Plan(fleet Fleet) map[string]Decision {
 	return plan(fleet, rules)
 }
 
 func plan(fleet Fleet, rules []rule) map[string]Decision {
-	p := &planner{now: fleet.Now, pools: fleet.Pools, byOwner: map[state.Owner][]*Machine{}}
-	copies := slices.Clone(fleet.Machines)
-	for i := range copies {
-		p.machines = append(p.machines, &copies[i])
-	}
-	slices.SortFunc(p.machines, func(a, b *Machine) int {
-		return cmp.Or(cmp.Compare(p.rank(a), p.rank(b)), a.Since.Compare(b.Since), cmp.Compare(a.Name, b.Name))
-	})
-	for _, m := range p.machines {
-		p.byOwner[m.Owner] = append(p.byOwner[m.Owner], m)
+	p := &planner{now: fleet.Now, pools: map[state.Owner]*pool{}, slots: map[string]*slots{}}
+	line := lineUp(fleet)
+	for _, m := range line {
+		if p.pools[m.Owner] == nil {
+			p.pools[m.Owner] = &pool{Pool: fleet.Pools[m.Owner]}
+		}
+		p.pools[m.Owner].members = append(p.pools[m.Owner].members, m)
+		p.count(m, +1)
 	}
 
 	decisions := map[string]Decision{}
-	for _, m := range p.machines {
-		switch {
-		case m.Stage == Waiting, m.Stage == Candidate && !m.Maintenance.WantsSlot:
-			decisions[m.Name] = p.decide(m, rules)
-		case m.Maintenance.WantsSlot && !m.deleting():
-			decisions[m.Name] = p.decideMaintenance(m)
+	for _, m := range line {
+		if question := m.Question(); question != NoQuestion {
+			decision := p.decide(m, question, rules)
+			decisions[m.Name] = decision
+			p.carryOut(m, decision.Grant())
 		}
+		p.carryOut(m, m.Granted)
 	}
 	return decisions
 }
 
-// rank orders the line. Within a rank the longest-waiting Machine is first.
-func (p *planner) rank(m *Machine) int {
-	switch {
-	case m.Stage == Waiting && m.Exempt:
-		// It goes whatever the budget, and counts against it.
-		return 0
-	case m.Stage == Waiting && p.pools[m.Owner].Kind == ControlPlane:
-		// Its owner is frozen for as long as it waits.
-		return 1
-	case m.Stage == Candidate && !m.Maintenance.WantsSlot:
-		return 3
-	default:
-		return 2
-	}
-}
-
-func (p *planner) decide(m *Machine, rules []rule) Decision {
-	p.unreplaced = false
-	held := p.maintenance(m)
-	for i := 0; held == nil && !m.Exempt && i < len(rules); i++ {
-		held = rules[i](p, m)
-	}
-	if held != nil {
-		if held.SetAside != NotAside {
-			m.SetAside = held.SetAside
-			p.makeRoom(m.Owner)
+// lineUp copies the Machines, in the order in which they are served. Within a rank the longest-waiting is first.
+func lineUp(fleet Fleet) []*Machine {
+	rank := func(m *Machine) int {
+		switch {
+		case m.Granted != (Grant{}):
+			// It may be writing its grant down at this very moment.
+			return 0
+		case m.Stage == stage.Waiting && m.Exempt:
+			// It goes whatever the budget, and counts against it.
+			return 1
+		case m.Stage == stage.Waiting && fleet.Pools[m.Owner].Kind == ControlPlane:
+			// A control plane does nothing else for as long as this Machine waits.
+			return 2
+		case m.Question() == AsksToBeDeleted:
+			return 4
+		default:
+			return 3
 		}
-		held.Warning = p.unhealthySiblingWarning(m)
-		return *held
 	}
-	if m.Stage == Candidate {
-		return Decision{Go: true, RecheckAt: p.windowCloses(m)}
+	copies := slices.Clone(fleet.Machines)
+	line := make([]*Machine, len(copies))
+	for i := range copies {
+		line[i], copies[i].place = &copies[i], rank(&copies[i])
 	}
-	m.Stage = Leaving
-	return Decision{Go: true, Unreplaced: p.unreplaced}
+	slices.SortFunc(line, func(a, b *Machine) int {
+		return cmp.Or(cmp.Compare(a.place, b.place), a.Since.Compare(b.Since), cmp.Compare(a.Name, b.Name))
+	})
+	for i, m := range line {
+		m.place = i
+	}
+	return line
 }
 
-func (p *planner) decideMaintenance(m *Machine) Decision {
-	if held := p.drainSlot(m); held != nil {
-		return *held
+func (p *planner) decide(m *Machine, question Question, rules []rule) Decision {
+	// While m is out of its pool's census, that census describes its siblings.
+	census := &p.pools[m.Owner].census
+	census.count(m, -1)
+	defer census.count(m, +1)
+
+	p.unreplaced = false
+	var held *Decision
+	if question == AsksForSlot {
+		held = p.drainSlot(m)
+	} else {
+		held = p.maintenance(m)
+		for i := 0; held == nil && !m.Exempt && i < len(rules); i++ {
+			held = rules[i](p, m)
+		}
 	}
-	m.Maintenance.HasSlot = true
-	return Decision{Go: true}
+	if held == nil {
+		return Decision{Question: question, Go: true, Unreplaced: p.unreplaced && question == AsksForTurn, RecheckAt: p.windowCloses(m, question)}
+	}
+	decision := p.steady(m, *held)
+	decision.Question = question
+	if decision.SetAside == NotAside {
+		decision.Warning = p.unhealthySiblingWarning(m)
+	}
+	return decision
+}
+
+// carryOut changes the planner's copy of a Machine as the grant will change the Machine.
+func (p *planner) carryOut(m *Machine, grant Grant) {
+	if grant == (Grant{}) {
+		return
+	}
+	p.count(m, -1)
+	defer p.count(m, +1)
+	switch {
+	case grant.SetAside != NotAside:
+		m.SetAside = grant.SetAside
+		// The owner may be about to create a Machine in its place.
+		p.pools[m.Owner].Due = true
+	case grant.Question == AsksForSlot:
+		m.Maintenance.HasSlot = true
+	case m.deleting():
+		m.Stage = max(m.Stage, stage.Leaving)
+	}
+}
+
+// count adds a Machine to the running totals, or with -1 takes it out.
+func (p *planner) count(m *Machine, sign int) {
+	p.pools[m.Owner].census.count(m, sign)
+	for _, name := range m.Policies {
+		p.slotsOf(name).count(m, p.slotOf(m), sign)
+	}
 }
 
 // maintenance comes before the exemptions: a Node that is being worked on is expected to look dead.
@@ -131,43 +171,21 @@ func (p *planner) exclusion(m *Machine) *Decision {
 	return held
 }
 
-// makeRoom tells the Machines further down the line that the owner may be about to create one.
-func (p *planner) makeRoom(owner state.Owner) {
-	if pool, exists := p.pools[owner]; exists && !pool.Due {
-		pool.Due = true
-		p.pools = maps.Clone(p.pools)
-		p.pools[owner] = pool
-	}
-}
-
-// siblings are the other Machines that m's owner sees.
-func (p *planner) siblings(m *Machine) []*Machine {
-	if m.Owner == (state.Owner{}) {
-		return nil
-	}
-	frozen := m.deleting() && p.pools[m.Owner].Kind == ControlPlane
-	return slices.DeleteFunc(slices.Clone(p.byOwner[m.Owner]), func(other *Machine) bool {
-		// kcp-cleanup serves the oldest deleting Machine first, so waiting for a younger one would never end.
-		behindInCleanup := frozen && other.leaving() && !other.Since.Before(m.Since)
-		return other == m || other.SetAside != NotAside || behindInCleanup
-	})
-}
-
 // unhealthySiblingWarning is for owners that replace nothing else meanwhile: Cluster API does not remediate an
 // old MachineSet, nor a control plane with a deleting Machine.
 func (p *planner) unhealthySiblingWarning(m *Machine) string {
-	if m.Stage != Waiting || m.SetAside != NotAside {
+	if m.Stage != stage.Waiting || m.SetAside != NotAside {
 		return ""
 	}
-	kind := p.pools[m.Owner].Kind
-	var stuck []string
-	for _, other := range p.siblings(m) {
-		if other.Unhealthy && !other.deleting() && (kind == ControlPlane || (kind == Rolling && other.Outdated)) {
-			stuck = append(stuck, other.Name)
-		}
+	var stuck machines
+	switch p.pools[m.Owner].Kind {
+	case ControlPlane:
+		stuck = p.siblings(m).unhealthy
+	case Rolling:
+		stuck = p.siblings(m).unhealthyAndOld
 	}
 	if len(stuck) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("This hold keeps unhealthy Machine %s from being replaced", text.List(stuck, 3))
+	return fmt.Sprintf("This hold keeps unhealthy Machine %s from being replaced", text.List(stuck.names(), 3))
 }

@@ -11,6 +11,7 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/stage"
 	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/window"
 )
@@ -33,10 +34,12 @@ func machine(name string, traits ...trait) Machine {
 	return m
 }
 
-func old(m *Machine)           { m.Outdated = true }
-func rolledOut(m *Machine)     { m.Outdated, m.Stage, m.Cause = true, Waiting, interlockv1.CauseRollout }
-func byHand(m *Machine)        { m.Stage, m.Cause = Waiting, interlockv1.CauseManual }
-func scaledDown(m *Machine)    { m.Stage, m.Cause = Waiting, interlockv1.CauseScaleDown }
+func old(m *Machine) { m.Outdated = true }
+func rolledOut(m *Machine) {
+	m.Outdated, m.Stage, m.Cause = true, stage.Waiting, interlockv1.CauseRollout
+}
+func byHand(m *Machine)        { m.Stage, m.Cause = stage.Waiting, interlockv1.CauseManual }
+func scaledDown(m *Machine)    { m.Stage, m.Cause = stage.Waiting, interlockv1.CauseScaleDown }
 func unpassed(m *Machine)      { m.Serving, m.Exempt, m.Problem = false, true, "has not passed" }
 func down(m *Machine)          { m.Serving, m.Problem = false, "is not Ready" }
 func unhealthy(m *Machine)     { down(m); m.Exempt, m.Unhealthy = true, true }
@@ -49,7 +52,7 @@ func standalone(m *Machine)    { m.Owner = state.Owner{} }
 func wantsSlot(m *Machine)     { m.Maintenance = Maintenance{Active: true, WantsSlot: true} }
 func hasSlot(m *Machine)       { m.Maintenance = Maintenance{Active: true, HasSlot: true} }
 
-func at(stage Stage) trait     { return func(m *Machine) { m.Stage = stage } }
+func at(s stage.Stage) trait   { return func(m *Machine) { m.Stage = s } }
 func aside(why SetAside) trait { return func(m *Machine) { m.SetAside = why } }
 func since(minutes int) trait {
 	return func(m *Machine) { m.Since = noon.Add(-time.Duration(minutes) * time.Minute) }
@@ -130,7 +133,7 @@ func TestExclusion(t *testing.T) {
 		"ends with the Node's death": {one, []Machine{machine("a", rolledOut, excluded, unhealthy), fresh}, verdicts{"a": goes}},
 		"is for outdated Machines":   {one, []Machine{machine("a", scaledDown, excluded), fresh}, verdicts{"a": goes}},
 		"holds a control plane in place": {
-			Pool{Kind: ControlPlane, Desired: 1}, []Machine{machine("a", old, at(Candidate), excluded), fresh}, verdicts{"a": held},
+			Pool{Kind: ControlPlane, Desired: 1}, []Machine{machine("a", old, at(stage.Candidate), excluded), fresh}, verdicts{"a": held},
 		},
 		"makes room that the next in line waits on": {
 			Pool{Kind: Rolling, Desired: 2, MaxUnavailable: 2},
@@ -162,7 +165,7 @@ func TestWindows(t *testing.T) {
 
 	g.Expect(decide(Pool{}, machine("a", rolledOut, open("nine", "17:00")))["a"].Message).To(ContainSubstring("invalid"))
 
-	candidate := decide(Pool{}, machine("a", old, at(Candidate), open("11:00", "13:00")))["a"]
+	candidate := decide(Pool{}, machine("a", old, at(stage.Candidate), open("11:00", "13:00")))["a"]
 	g.Expect(candidate.Go).To(BeTrue())
 	g.Expect(candidate.RecheckAt).To(BeTemporally("==", noon.Add(time.Hour)), "its permission ends with the window")
 
@@ -192,7 +195,7 @@ func TestUnhealthySiblingWarning(t *testing.T) {
 		"an old MachineSet is not remediated": {Rolling, held, machine("sick", old, unhealthy), true},
 		"the current one is":                  {Rolling, held, machine("sick", unhealthy), false},
 		"a control plane is frozen":           {ControlPlane, held, machine("sick", unhealthy), true},
-		"it is on its way already":            {Rolling, held, machine("sick", old, unhealthy, at(Leaving)), false},
+		"it is on its way already":            {Rolling, held, machine("sick", old, unhealthy, at(stage.Leaving)), false},
 		"it is in another pool":               {Rolling, held, machine("sick", old, unhealthy, inStorage), false},
 		"the hold is in nobody's way":         {Rolling, machine("a", rolledOut, excluded), machine("sick", old, unhealthy), false},
 	} {

@@ -2,14 +2,45 @@ package replacement
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/stage"
 	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/text"
 )
+
+// slots is the use of one policy's maxConcurrentDrains.
+type slots struct {
+	// taken counts the holders of each slot, and holders lists them all.
+	taken   map[string]int
+	holders machines
+	// members counts the policy's Machines by owner, and rolling those that are outdated or set aside.
+	members, rolling map[state.Owner]int
+	// waiting counts the Machines that have so far been told to wait for a slot.
+	waiting int
+}
+
+func (p *planner) slotsOf(policyName string) *slots {
+	if p.slots[policyName] == nil {
+		p.slots[policyName] = &slots{taken: map[string]int{}, members: map[state.Owner]int{}, rolling: map[state.Owner]int{}}
+	}
+	return p.slots[policyName]
+}
+
+func (s *slots) count(m *Machine, slot string, sign int) {
+	s.members[m.Owner] += sign
+	if m.Outdated || m.SetAside != NotAside {
+		s.rolling[m.Owner] += sign
+	}
+	if m.Stage == stage.Leaving || (m.Maintenance.HasSlot && m.Stage != stage.Terminated) {
+		s.holders.count(m, sign, true)
+		if s.taken[slot] += sign; s.taken[slot] == 0 {
+			delete(s.taken, slot)
+		}
+	}
+}
 
 // drainSlot holds a Machine while any of its policies has all its slots taken.
 func (p *planner) drainSlot(m *Machine) *Decision {
@@ -17,24 +48,18 @@ func (p *planner) drainSlot(m *Machine) *Decision {
 		return nil
 	}
 	for _, budget := range m.Rules.Budgets {
-		governed := slices.DeleteFunc(slices.Clone(p.machines), func(other *Machine) bool {
-			return !slices.Contains(other.Policies, budget.Policy)
-		})
-		holders := map[string]string{}
-		for _, other := range governed {
-			if other.Stage == Leaving || (other.Maintenance.HasSlot && other.Stage != Terminated) {
-				holders[p.slotOf(other)] = other.Name
-			}
-		}
-		limit := policy.Resolve(budget.Limit, p.size(governed))
-		if _, shared := holders[p.slotOf(m)]; shared || len(holders) < limit {
+		s := p.slotsOf(budget.Policy)
+		if s.taken[p.slotOf(m)] > 0 || p.freeSlots(budget) > 0 {
 			continue
 		}
-		names := slices.Sorted(maps.Values(holders))
+		if s.waiting++; s.waiting > namedWaiters {
+			return farBehindSlot(budget)
+		}
+		names := s.holders.names()
 		return &Decision{
-			Reason: interlockv1.WaitingForDrainSlotReason, WaitsFor: names[0],
+			Reason: interlockv1.WaitingForDrainSlotReason, WaitsFor: slices.Min(names),
 			Message: fmt.Sprintf("policy %s allows %d at once, taken by %s. To go on sooner, raise maxConcurrentDrains",
-				budget.Policy, limit, text.List(names, 3)),
+				budget.Policy, p.limit(budget), text.List(names, 3)),
 		}
 	}
 	return nil
@@ -49,19 +74,18 @@ func (p *planner) slotOf(m *Machine) string {
 	return m.Name
 }
 
-// size is what a percentage is taken of. Neither a rollout's surge nor what is set aside adds to it.
-func (p *planner) size(machines []*Machine) int {
-	members, rolling := map[state.Owner]int{}, map[state.Owner]bool{}
-	for _, m := range machines {
-		members[m.Owner]++
-		rolling[m.Owner] = rolling[m.Owner] || m.Outdated || m.SetAside != NotAside
-	}
-	total := 0
-	for owner, n := range members {
-		if rolling[owner] {
+func (p *planner) freeSlots(budget policy.Budget) int {
+	return max(0, p.limit(budget)-len(p.slotsOf(budget.Policy).taken))
+}
+
+// limit takes a percentage of the policy's Machines. Neither a rollout's surge nor what is set aside adds to those.
+func (p *planner) limit(budget policy.Budget) int {
+	s, total := p.slotsOf(budget.Policy), 0
+	for owner, n := range s.members {
+		if s.rolling[owner] > 0 {
 			n = min(n, p.pools[owner].Desired)
 		}
 		total += n
 	}
-	return total
+	return policy.Resolve(budget.Limit, total)
 }

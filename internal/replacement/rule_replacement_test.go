@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+
+	"github.com/capi-interlock/interlock/internal/stage"
 )
 
 func TestReplacement(t *testing.T) {
@@ -13,11 +15,11 @@ func TestReplacement(t *testing.T) {
 		"has passed":          {two, []Machine{a, b, machine("new")}, verdicts{"a": goes}},
 		"has not passed":      {two, []Machine{a, b, machine("new", unpassed)}, verdicts{"a": waitsFor("new")}},
 		"fails a gate now":    {two, []Machine{a, b, machine("new", failsNow)}, verdicts{"a": waitsFor("new")}},
-		"is being remediated": {two, []Machine{a, b, machine("new", unhealthy, at(Leaving))}, verdicts{"a": waitsFor("new")}},
+		"is being remediated": {two, []Machine{a, b, machine("new", unhealthy, at(stage.Leaving))}, verdicts{"a": waitsFor("new")}},
 		"is due":              {due, []Machine{a, b}, verdicts{"a": waitsFor("")}},
 		"is in another pool":  {due, []Machine{a, b, machine("new", inStorage)}, verdicts{"a": waitsFor("")}},
 		"is not one that is set aside": {
-			due, []Machine{a, b, machine("c", old, at(Blocked), aside(ForExclusion))}, verdicts{"a": waitsFor("")},
+			due, []Machine{a, b, machine("c", old, at(stage.Blocked), aside(ForExclusion))}, verdicts{"a": waitsFor("")},
 		},
 		"has passed, though a further one has not": {
 			due, []Machine{a, b, machine("new"), machine("next", unpassed)}, verdicts{"a": goes},
@@ -36,13 +38,13 @@ func TestWhereNoReplacementCanCome(t *testing.T) {
 	runPlanCases(t, map[string]planCase{
 		"no more go than maxUnavailable": {noSurge, []Machine{a, b, c}, verdicts{"a": goesUnreplaced, "b": goesUnreplaced, "c": waitsFor("a")}},
 		"one held before termination is in flight": {
-			Pool{Kind: Rolling, Desired: 2, MaxUnavailable: 1}, []Machine{machine("a", old, at(Leaving)), b}, verdicts{"b": waitsFor("a")},
+			Pool{Kind: Rolling, Desired: 2, MaxUnavailable: 1}, []Machine{machine("a", old, at(stage.Leaving)), b}, verdicts{"b": waitsFor("a")},
 		},
 		"Machines deleted by hand go one by one": {
 			Pool{Kind: OnDelete, Desired: 2}, []Machine{machine("a", byHand), machine("b", byHand)}, verdicts{"a": goesUnreplaced, "b": waitsFor("a")},
 		},
 		"a Machine that is down costs nothing": {
-			Pool{Kind: OnDelete, Desired: 2}, []Machine{machine("a", byHand, down), machine("b", at(Leaving))}, verdicts{"a": goes},
+			Pool{Kind: OnDelete, Desired: 2}, []Machine{machine("a", byHand, down), machine("b", at(stage.Leaving))}, verdicts{"a": goes},
 		},
 		"a rollback is freed by stepping aside": {
 			Pool{Kind: Rolling, Desired: 2}, []Machine{a, machine("b"), machine("bad", old, unpassed)}, verdicts{"a": stepsAside},
@@ -51,7 +53,7 @@ func TestWhereNoReplacementCanCome(t *testing.T) {
 			Pool{Kind: OnDelete, Desired: 2}, []Machine{a, machine("bad", old, unpassed)}, verdicts{"a": waitsFor("bad")},
 		},
 		"a control plane gives up no member for a bad one": {
-			Pool{Kind: ControlPlane, Desired: 1}, []Machine{machine("a", old, at(Candidate)), machine("bad", old, unpassed)}, verdicts{"a": waitsFor("bad")},
+			Pool{Kind: ControlPlane, Desired: 1}, []Machine{machine("a", old, at(stage.Candidate)), machine("bad", old, unpassed)}, verdicts{"a": waitsFor("bad")},
 		},
 	})
 }

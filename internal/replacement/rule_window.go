@@ -15,11 +15,13 @@ func (p *planner) window(m *Machine) *Decision {
 	return WaitForWindow(m.Rules.Schedules, p.now)
 }
 
-func (p *planner) windowCloses(m *Machine) time.Time {
-	if at, closes := window.NextClose(m.Rules.Schedules, p.now); closes && !m.Exempt {
-		return at
+// windowCloses is when a control plane loses its permission to delete the Machine. Other answers are acted on at once.
+func (p *planner) windowCloses(m *Machine, question Question) time.Time {
+	if question != AsksToBeDeleted || m.Exempt {
+		return time.Time{}
 	}
-	return time.Time{}
+	at, _ := window.NextClose(m.Rules.Schedules, p.now)
+	return at
 }
 
 // WaitForWindow holds an outdated Machine until all the schedules are open. It returns nil if they are now.

@@ -10,6 +10,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/stage"
 )
 
 const (
@@ -134,7 +135,7 @@ func (w *world) checkGo(p *modelPool, m *modelMachine, decision Decision) {
 	}
 	draining := 0
 	for i := range w.pools {
-		draining += w.pools[i].count(func(other *modelMachine) bool { return other.stage == Leaving })
+		draining += w.pools[i].count(func(other *modelMachine) bool { return other.stage == stage.Leaving })
 	}
 	if w.budget > 0 && draining >= w.budget {
 		w.fail(withinBudget, "%s went beside %d others", m.name, draining)
@@ -148,16 +149,20 @@ func (w *world) checkGo(p *modelPool, m *modelMachine, decision Decision) {
 }
 
 func (w *world) checkReplaced(p *modelPool, m *modelMachine, decision Decision) {
-	if p.count(func(s *modelMachine) bool { return s.stage == InService && s.health == passed }) >= p.desired {
+	if p.count(func(s *modelMachine) bool { return s.stage == stage.InService && s.health == passed }) >= p.desired {
 		return
 	}
-	if p.count(func(s *modelMachine) bool { return s.stage == InService && s.set == p.current && s.health != passed }) > 0 {
+	if p.count(func(s *modelMachine) bool {
+		return s.stage == stage.InService && s.set == p.current && s.health != passed
+	}) > 0 {
 		w.fail(keptForReplacement, "%s went while a replacement was not good", m.name)
 	}
 	if p.wouldCreate() {
 		w.fail(keptForReplacement, "%s went while the owner had room for a replacement", m.name)
 	}
-	short := p.desired - p.count(func(s *modelMachine) bool { return s != m && s.aside == NotAside && s.stage < Leaving && s.serving() })
+	short := p.desired - p.count(func(s *modelMachine) bool {
+		return s != m && s.aside == NotAside && s.stage < stage.Leaving && s.serving()
+	})
 	switch {
 	case short <= 0 || !m.serving():
 	case short > max(p.maxUnavailable, 1):
@@ -196,7 +201,7 @@ func (w *world) checkSetAside(p *modelPool, m *modelMachine, decision Decision) 
 	if p.kind == Rolling && p.count(func(s *modelMachine) bool { return s.aside == NotAside && !s.serving() }) > 0 {
 		return
 	}
-	others := p.count(func(s *modelMachine) bool { return s.aside == ForReplacement && s.stage != Terminated })
+	others := p.count(func(s *modelMachine) bool { return s.aside == ForReplacement && s.stage != stage.Terminated })
 	if !p.replaceFirst || others > 0 || m.cause == interlockv1.CauseScaleDown {
 		w.fail(fewSetAside, "%s was set aside beside %d others", m.name, others)
 	}
@@ -221,13 +226,13 @@ func (w *world) settle() {
 		for _, m := range p.machines {
 			switch {
 			case m.aside == ForExclusion && m.excluded && !m.marked && !m.exempt():
-			case m.stage != InService:
+			case m.stage != stage.InService:
 				w.fail(nothingStranded, "%s still waits: %s", m.name, plan(w.view(w.pools, w.pools), w.rules)[m.name].Message)
 			case p.kind == Rolling && m.set != p.current:
 				w.fail(nothingStranded, "the rollout never reaches %s", m.name)
 			}
 		}
-		if n := p.count(func(m *modelMachine) bool { return m.stage == InService }); n != p.desired {
+		if n := p.count(func(m *modelMachine) bool { return m.stage == stage.InService }); n != p.desired {
 			w.fail(nothingStranded, "%s ends with %d Machines", p.owner, n)
 		}
 	}
@@ -238,7 +243,7 @@ func (w *world) runOthers() bool {
 	for i := range w.pools {
 		p := &w.pools[i]
 		for j := range p.machines {
-			if m := &p.machines[j]; m.stage == InService && m.set == p.current && (m.dud || m.health > passed) {
+			if m := &p.machines[j]; m.stage == stage.InService && m.set == p.current && (m.dud || m.health > passed) {
 				p.remove(m, interlockv1.CauseRemediation, w.now)
 				m.health, moved = dead, true
 			}
@@ -256,7 +261,7 @@ func (w *world) eachWaiting(do func(*modelPool, *modelMachine, Decision) bool) b
 		p := &w.pools[i]
 		for j := range p.machines {
 			m := &p.machines[j]
-			if m.stage != Waiting {
+			if m.stage != stage.Waiting {
 				continue
 			}
 			if decisions == nil {
@@ -280,7 +285,7 @@ func (w *world) runController() bool { return w.eachWaiting(w.act) }
 func (w *world) followAdvice() bool {
 	return w.eachWaiting(func(p *modelPool, _ *modelMachine, decision Decision) bool {
 		named := p.machine(decision.WaitsFor)
-		if p.kind != OnDelete || named == nil || named.stage != InService || named.serving() {
+		if p.kind != OnDelete || named == nil || named.stage != stage.InService || named.serving() {
 			return false
 		}
 		p.remove(named, interlockv1.CauseManual, w.now)

@@ -12,6 +12,7 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/stage"
 	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/window"
 )
@@ -142,7 +143,7 @@ func (w *world) disturb(p *modelPool, m *modelMachine) {
 	switch dice := w.random.IntN(10); {
 	case dice < 3:
 		m.excluded = !m.excluded
-	case dice < 6 && m.stage == InService:
+	case dice < 6 && m.stage == stage.InService:
 		p.remove(m, interlockv1.CauseManual, w.now)
 	case dice == 6:
 		m.marked = true
@@ -158,13 +159,13 @@ func (p *modelPool) advance(chosen func() bool) bool {
 	moved := false
 	for i := len(p.machines) - 1; i >= 0; i-- {
 		switch m := &p.machines[i]; {
-		case m.stage == Terminated && chosen():
+		case m.stage == stage.Terminated && chosen():
 			p.machines = slices.Delete(p.machines, i, i+1)
-		case m.stage == Leaving && chosen():
-			m.stage, m.health = Terminated, dead
-		case m.stage == InService && m.health == booting && chosen():
+		case m.stage == stage.Leaving && chosen():
+			m.stage, m.health = stage.Terminated, dead
+		case m.stage == stage.InService && m.health == booting && chosen():
 			m.health = failing
-		case m.stage == InService && m.health == failing && !m.dud && chosen():
+		case m.stage == stage.InService && m.health == failing && !m.dud && chosen():
 			m.health = passed
 		default:
 			continue
@@ -178,7 +179,7 @@ func (p *modelPool) advance(chosen func() bool) bool {
 func (w *world) reconcile(p *modelPool) {
 	name, waiting := "", 0
 	for i := range p.machines {
-		if m := &p.machines[i]; m.stage == Waiting {
+		if m := &p.machines[i]; m.stage == stage.Waiting {
 			if waiting++; w.random.IntN(waiting) == 0 {
 				name = m.name
 			}
@@ -212,7 +213,7 @@ func (w *world) act(p *modelPool, m *modelMachine, decision Decision) bool {
 	switch {
 	case decision.Go:
 		w.checkGo(p, m, decision)
-		m.stage = Leaving
+		m.stage = stage.Leaving
 	case decision.SetAside != NotAside:
 		w.checkSetAside(p, m, decision)
 		m.aside = decision.SetAside

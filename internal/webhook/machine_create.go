@@ -8,7 +8,8 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/load"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/state"
 )
@@ -48,10 +49,10 @@ func (w *Machines) enrol(ctx context.Context, machine *clusterv1.Machine) error 
 		return err
 	}
 	// A Machine that comes with a record has been moved or restored.
-	if !w.Serves(cluster) || fleet.IsPaused(cluster, machine) || state.Has(machine) {
+	if !w.Serves(cluster) || inspect.IsPaused(cluster, machine) || state.Has(machine) {
 		return nil
 	}
-	policies, err := fleet.LoadPolicies(ctx, w.Client, machine.Namespace)
+	policies, err := load.Policies(ctx, w.Client, machine.Namespace)
 	if err != nil {
 		return err
 	}

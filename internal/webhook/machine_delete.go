@@ -12,7 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/load"
 	"github.com/capi-interlock/interlock/internal/policy"
 )
 
@@ -21,7 +22,7 @@ import (
 // ValidateDelete refuses to delete a healthy, outdated control-plane Machine before its turn. A hook could hold it
 // too, but a control plane does nothing else while a Machine is deleting, and a deletion cannot be undone.
 func (w *Machines) ValidateDelete(ctx context.Context, machine *clusterv1.Machine) (admission.Warnings, error) {
-	if !fleet.IsCandidate(machine) || fleet.IsMarked(machine) || isBeingRemediated(machine) || fleet.IsMoving(machine) {
+	if !inspect.IsCandidate(machine) || inspect.IsMarked(machine) || isBeingRemediated(machine) || inspect.IsMoving(machine) {
 		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)
@@ -39,7 +40,7 @@ func (w *Machines) ValidateDelete(ctx context.Context, machine *clusterv1.Machin
 
 // isBeingRemediated also goes by OwnerRemediated, which a control plane acts on even if skip-remediation came later.
 func isBeingRemediated(machine *clusterv1.Machine) bool {
-	return fleet.IsUnhealthy(machine) || (conditions.IsFalse(machine, clusterv1.MachineHealthCheckSucceededCondition) &&
+	return inspect.IsUnhealthy(machine) || (conditions.IsFalse(machine, clusterv1.MachineHealthCheckSucceededCondition) &&
 		conditions.IsFalse(machine, clusterv1.MachineOwnerRemediatedCondition))
 }
 
@@ -52,7 +53,7 @@ func (w *Machines) objection(ctx context.Context, machine *clusterv1.Machine) (s
 	if !w.Serves(cluster) {
 		return "", nil
 	}
-	if teardown, err := fleet.InTeardown(ctx, w.API, cluster, machine); teardown || err != nil {
+	if teardown, err := load.InTeardown(ctx, w.API, cluster, machine); teardown || err != nil {
 		return "", err
 	}
 	switch held := conditions.Get(machine, interlockv1.HeldCondition); {
@@ -73,7 +74,7 @@ func (w *Machines) unseenReplacement(ctx context.Context, cluster *clusterv1.Clu
 	}
 	for _, member := range members.Items {
 		unseen := policy.HasReadinessGate(&member) && !conditions.Has(&member, interlockv1.NodeReadyPlusPlusCondition)
-		if unseen && member.DeletionTimestamp.IsZero() && !fleet.NeedsRollout(&member) {
+		if unseen && member.DeletionTimestamp.IsZero() && !inspect.NeedsRollout(&member) {
 			return "Interlock has yet to look at replacement " + member.Name, nil
 		}
 	}

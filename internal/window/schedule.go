@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/wake"
 )
 
 // horizonDays is how far to look before answering "never". Windows repeat weekly, and clock changes yearly.
@@ -21,47 +22,53 @@ type Schedule struct {
 // NextOpen returns the first instant from now on at which all schedules are open. It returns now if they are open,
 // and false if they never will be.
 func NextOpen(schedules []Schedule, now time.Time) (at time.Time, ok bool, err error) {
-	calendars, err := parseAll(schedules)
-	if err != nil {
-		return time.Time{}, false, err
+	s := spanAround(schedules, now)
+	if s.open {
+		return now, true, nil
 	}
-	for at = now; ; {
+	at, ok = s.end(now)
+	return at, ok, s.err
+}
+
+// NextClose returns the first instant from now on at which one of the schedules is closed. It returns false if
+// none ever closes.
+func NextClose(schedules []Schedule, now time.Time) (at time.Time, ok bool) {
+	s := spanAround(schedules, now)
+	if !s.open {
+		return now, true
+	}
+	return s.end(now)
+}
+
+// findOpening returns the zero time for "never".
+func findOpening(schedules []Schedule, calendars []calendar, from time.Time) time.Time {
+	for at, ok := from, false; ; {
 		if at, ok = nextOverlap(calendars, at); !ok {
-			return time.Time{}, false, nil
+			return time.Time{}
 		}
 		thaw, frozen := frozenUntil(schedules, at)
 		if !frozen {
-			return at.In(now.Location()), true, nil
+			return at
 		}
 		at = thaw
 	}
 }
 
-// NextClose returns the first instant at which one of the schedules, all open now, is closed. It returns false if
-// none ever closes.
-func NextClose(schedules []Schedule, now time.Time) (at time.Time, ok bool) {
-	calendars, err := parseAll(schedules)
-	if _, frozen := frozenUntil(schedules, now); frozen || err != nil {
-		return now, true
-	}
-	consider := func(t time.Time) {
-		if !ok || t.Before(at) {
-			at, ok = t.In(now.Location()), true
-		}
-	}
+// findClosing is for schedules that are all open at from. It returns the zero time for "never".
+func findClosing(schedules []Schedule, calendars []calendar, from time.Time) (at time.Time) {
 	for _, c := range calendars {
-		if closes, found := c.nextClose(now); found {
-			consider(closes)
+		if closes, found := c.nextClose(from); found {
+			at = wake.Earliest(at, closes)
 		}
 	}
 	for _, schedule := range schedules {
 		for _, freeze := range schedule.Freezes {
-			if freeze.From.After(now) && freeze.Until.After(freeze.From.Time) {
-				consider(freeze.From.Time)
+			if freeze.From.After(from) && freeze.Until.After(freeze.From.Time) {
+				at = wake.Earliest(at, freeze.From.Time)
 			}
 		}
 	}
-	return at, ok
+	return at
 }
 
 func frozenUntil(schedules []Schedule, t time.Time) (time.Time, bool) {

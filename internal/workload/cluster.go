@@ -49,7 +49,7 @@ type interest struct {
 	urgent bool
 }
 
-// topic is a part of a watch, such as one Node's pods. The empty subject is all of it.
+// topic is a part of a watch, such as one Node's pods.
 type topic struct {
 	// watch is a handle because a key is large, and every Machine keeps a set of topics.
 	watch   unique.Handle[watchKey]
@@ -99,7 +99,7 @@ func (c *cluster) follow(ctx context.Context) {
 		c.failingSince = time.Now()
 	}
 	c.mu.Unlock()
-	c.tracker.wake(wakeUps, false)
+	c.tracker.wake(wakeUps)
 }
 
 func newClients(shared *rest.Config) (clients, error) {
@@ -153,6 +153,13 @@ func (c *cluster) subscribe(r reader, kind watchKind, t topic) (*watch, error) {
 	return w, w.err()
 }
 
+// reads reports whether r depends on the topic already.
+func (c *cluster) reads(r reader, t topic) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.readers[r] != nil && c.readers[r].topics.Has(t)
+}
+
 // retain drops r's other topics. With nil topics it drops r.
 func (c *cluster) retain(r reader, topics sets.Set[topic], urgent bool) {
 	c.mu.Lock()
@@ -179,8 +186,8 @@ func (c *cluster) retain(r reader, topics sets.Set[topic], urgent bool) {
 	}
 }
 
-// notify wakes the readers of these subjects and of the whole watch. With nil subjects it wakes all its readers.
-func (c *cluster) notify(w *watch, subjects []string, heartbeatOnly bool) {
+// notify wakes the readers of these subjects. With nil subjects it wakes all of the watch's readers.
+func (c *cluster) notify(w *watch, subjects []string) {
 	var wakeUps []wakeUp
 	add := func(readers sets.Set[reader]) {
 		for r := range readers {
@@ -193,12 +200,12 @@ func (c *cluster) notify(w *watch, subjects []string, heartbeatOnly bool) {
 			add(readers)
 		}
 	} else {
-		for _, subject := range append(subjects, "") {
+		for _, subject := range subjects {
 			add(w.readers[subject])
 		}
 	}
 	c.mu.Unlock()
-	c.tracker.wake(wakeUps, heartbeatOnly)
+	c.tracker.wake(wakeUps)
 }
 
 func (c *cluster) stopUnusedWatches(now time.Time) {

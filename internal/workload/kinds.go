@@ -92,6 +92,7 @@ var wakeOnlyKind = watchKind{
 		partial.ManagedFields, partial.Annotations, partial.Labels, partial.OwnerReferences = nil, nil, nil, nil
 		return partial
 	},
+	subjects: func(object any) []string { return []string{object.(*metav1.PartialObjectMetadata).Name} },
 }
 
 func typed(group func(clients) rest.Interface) func(clients, watchKey) cache.ListerWatcher {
@@ -104,6 +105,8 @@ func typed(group func(clients) rest.Interface) func(clients, watchKey) cache.Lis
 const degradedSubject = "degraded nodes"
 
 func providerSubject(providerID string) string { return "provider " + providerID }
+
+func heartbeatSubject(nodeName string) string { return "heartbeat " + nodeName }
 
 func trimNode(node *corev1.Node) *corev1.Node {
 	node.ManagedFields, node.Status.Images = nil, nil

@@ -38,8 +38,14 @@ func (s *Session) NodeOf(machine *clusterv1.Machine) (*corev1.Node, error) {
 	return nil, nil
 }
 
+// WatchHeartbeats also wakes the reader when nothing about the Node has changed but a condition's heartbeat.
+func (s *Session) WatchHeartbeats(nodeName string) {
+	// A cluster that is out of reach wakes its readers when it is back, so the error needs no handling.
+	_, _ = s.subscribe(nodeKind, nodesKey, heartbeatSubject(nodeName))
+}
+
 // Nodes returns every Node, in no order.
-func (s *Session) Nodes() ([]*corev1.Node, error) { return s.nodes("") }
+func (s *Session) Nodes() ([]*corev1.Node, error) { return s.nodes(wholeWatch) }
 
 // DegradedNodes returns the Nodes that carry the degraded taint, those that Interlock has only just tainted included.
 func (s *Session) DegradedNodes() ([]*corev1.Node, error) {

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -80,19 +81,40 @@ func (s *Session) Client() (client.Client, error) {
 	return c, nil
 }
 
+// Clientset is Client for kubectl's helpers. Its calls have no timeout of their own.
+func (s *Session) Clientset() (kubernetes.Interface, error) {
+	c := s.joined()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.clients.typed, c.err
+}
+
 // Watch wakes the object when the watch is established, and whenever something in its scope changes.
 func (s *Session) Watch(resource schema.GroupVersionResource, namespace, labelSelector, fieldSelector string) {
-	// A cluster that is out of reach wakes its readers when it is back, so the error needs no handling.
-	_, _ = s.subscribe(wakeOnlyKind, watchKey{resource, namespace, labelSelector, fieldSelector, true}, "")
+	s.wakeOn(watchKey{resource, namespace, labelSelector, fieldSelector, true}, wholeWatch)
+}
+
+// WatchNamed is Watch for one object. All those of a namespace share one watch.
+func (s *Session) WatchNamed(resource schema.GroupVersionResource, namespace, name string) {
+	s.wakeOn(watchKey{resource: resource, namespace: namespace, wakeOnly: true}, name)
+}
+
+func (s *Session) wakeOn(key watchKey, subject string) {
+	known := s.joined().reads(s.reader, topic{unique.Make(key), subject})
+	// A watch that is starting, or a cluster that is out of reach, wakes its readers by itself.
+	if _, err := s.subscribe(wakeOnlyKind, key, subject); err == nil && !known {
+		// The caller has looked first and asks second, and a watch that was running has not told it of the time between.
+		s.tracker.wake([]wakeUp{{reader: s.reader}})
+	}
 }
 
 // DaemonSets returns every DaemonSet by namespace and name, without the containers of its template.
 func (s *Session) DaemonSets() ([]*appsv1.DaemonSet, error) {
-	w, err := s.subscribe(daemonSetKind, daemonSetsKey, "")
+	w, err := s.subscribe(daemonSetKind, daemonSetsKey, wholeWatch)
 	if err != nil {
 		return nil, err
 	}
-	return sorted(objects[*appsv1.DaemonSet](w, "")), nil
+	return sorted(objects[*appsv1.DaemonSet](w, wholeWatch)), nil
 }
 
 // DaemonSetPods returns the pods of ds that are on the Node or meant for it, with little but their status.

@@ -17,7 +17,7 @@ func (t *Tracker) Admit(controller string, object, clusterKey client.ObjectKey, 
 	if !t.shares.enter(key, who, places) {
 		return nil, false
 	}
-	return func() { t.wake(t.shares.leave(key, places), false) }, true
+	return func() { t.wake(t.shares.leave(key, places)) }, true
 }
 
 type shareKey struct {

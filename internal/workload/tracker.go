@@ -27,6 +27,9 @@ var (
 	ErrUnreachable = errors.New("the workload cluster's API is unreachable")
 )
 
+// WillWake is true of the errors after which the reader is woken, so that it need not retry.
+func WillWake(err error) bool { return errors.Is(err, ErrUnreachable) || errors.Is(err, ErrSyncing) }
+
 const (
 	// clustercache announces neither a first failed probe nor a recovery, so its memory is looked at instead.
 	healthInterval = 200 * time.Millisecond
@@ -51,8 +54,6 @@ type queue struct {
 
 // Options say how a controller is woken.
 type Options struct {
-	// Heartbeats also wakes it when nothing but a Node condition's heartbeat has changed.
-	Heartbeats bool
 	// Delay gathers a burst of changes into one reconcile.
 	Delay time.Duration
 }
@@ -169,12 +170,12 @@ type wakeUp struct {
 	urgent bool
 }
 
-func (t *Tracker) wake(wakeUps []wakeUp, heartbeatOnly bool) {
+func (t *Tracker) wake(wakeUps []wakeUp) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	for _, w := range wakeUps {
 		q, started := t.queues[w.controller]
-		if !started || (heartbeatOnly && !q.Heartbeats) {
+		if !started {
 			continue
 		}
 		request := reconcile.Request{NamespacedName: w.object}

@@ -48,7 +48,11 @@ const (
 	irrelevant
 )
 
-const subjectIndex = "subject"
+const (
+	subjectIndex = "subject"
+	// wholeWatch is the subject that every object belongs to.
+	wholeWatch = ""
+)
 
 // watch is one running informer. The cluster's mutex guards its readers, lastUsed and failure.
 type watch struct {
@@ -87,13 +91,13 @@ func (c *cluster) startWatch(kind watchKind, key watchKey) *watch {
 		w.failure = fmt.Errorf("%w: cannot list %s", ErrUnreachable, key.resource.Resource)
 		c.mu.Unlock()
 		if first && !informer.HasSynced() {
-			c.notify(w, nil, false)
+			c.notify(w, nil)
 		}
 	})
 	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
 		AddFunc: func(object any, initial bool) {
 			if !initial {
-				c.notify(w, subjects(object), false)
+				c.notify(w, append(subjects(object), wholeWatch))
 			}
 		},
 		UpdateFunc: func(before, after any) {
@@ -104,14 +108,14 @@ func (c *cluster) startWatch(kind watchKind, key watchKey) *watch {
 			}
 			switch difference {
 			case relevant:
-				c.notify(w, append(subjects(before), subjects(after)...), false)
+				c.notify(w, slices.Concat(subjects(before), subjects(after), []string{wholeWatch}))
 			case heartbeat:
-				c.notify(w, slices.DeleteFunc(subjects(after), func(s string) bool { return s == degradedSubject }), true)
+				c.notify(w, []string{heartbeatSubject(after.(metav1.Object).GetName())})
 			}
 		},
 		DeleteFunc: func(object any) {
 			c.delivered(object, true)
-			c.notify(w, subjects(object), false)
+			c.notify(w, append(subjects(object), wholeWatch))
 		},
 	})
 
@@ -119,7 +123,7 @@ func (c *cluster) startWatch(kind watchKind, key watchKey) *watch {
 	go func() {
 		select {
 		case <-informer.HasSyncedChecker().Done():
-			c.notify(w, nil, false)
+			c.notify(w, nil)
 		case <-ctx.Done():
 		}
 	}()
@@ -137,10 +141,10 @@ func (w *watch) err() error {
 	}
 }
 
-// objects returns a subject's objects, or all for the empty subject. They are shared, and must not be changed.
+// objects returns a subject's objects. They are shared, and must not be changed.
 func objects[T any](w *watch, subject string) []T {
 	var found []any
-	if subject == "" {
+	if subject == wholeWatch {
 		found = w.informer.GetStore().List()
 	} else {
 		// The index exists, which is all that ByIndex can fail on.

@@ -4,7 +4,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -22,7 +21,7 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
-	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/load"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/workload"
@@ -78,7 +77,7 @@ func (r *Reconciler) run(ctx context.Context, controller string, key client.Obje
 
 	result, err := do(ctx, s)
 	switch {
-	case errors.Is(err, workload.ErrSyncing), errors.Is(err, workload.ErrUnreachable):
+	case workload.WillWake(err):
 		return ctrl.Result{}, nil
 	case apierrors.IsConflict(err):
 		return ctrl.Result{RequeueAfter: conflictDelay}, nil
@@ -90,15 +89,11 @@ func (r *Reconciler) run(ctx context.Context, controller string, key client.Obje
 }
 
 func (r *Reconciler) gather(ctx context.Context, cluster *clusterv1.Cluster) (*scope, error) {
-	var policies interlockv1.LifecyclePolicyList
-	if err := r.Client.List(ctx, &policies, client.InNamespace(cluster.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+	policies, err := load.Policies(ctx, r.Client, cluster.Namespace)
+	if err != nil {
 		return nil, err
 	}
-	s := &scope{
-		cluster:  cluster,
-		policies: policy.NewSet(policies.Items).Filter(func(p policy.Policy) bool { return p.Enforces() && p.SelectsCluster(cluster) }),
-	}
-	var err error
+	s := &scope{cluster: cluster, policies: policies.Filter(func(p policy.Policy) bool { return p.Enforces() && p.SelectsCluster(cluster) })}
 	if s.record, err = state.Read[state.Cluster](cluster); err != nil {
 		// The rest can be worked out again, but not whether the workload cluster holds an admission policy.
 		s.record.AdmissionPolicyFor = []string{unknownPolicy}
@@ -106,10 +101,7 @@ func (r *Reconciler) gather(ctx context.Context, cluster *clusterv1.Cluster) (*s
 	if len(s.policies) == 0 && len(s.record.AdmissionPolicyFor) == 0 {
 		return s, nil
 	}
-	var machines clusterv1.MachineList
-	err = r.Client.List(ctx, &machines, client.InNamespace(cluster.Namespace),
-		client.MatchingFields{fleet.ClusterIndex: cluster.Name}, client.UnsafeDisableDeepCopy)
-	s.machines = machines.Items
+	s.machines, err = load.CachedMachines(ctx, r.Client, cluster)
 	return s, err
 }
 

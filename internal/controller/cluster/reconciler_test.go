@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/load"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/workload"
@@ -76,7 +76,7 @@ func TestKeepRecord(t *testing.T) {
 			cluster.Spec.Paused, cluster.Spec.ControlPlaneRef = &tc.paused, clusterv1.ContractVersionedObjectReference{Kind: "Plane", Name: "cp"}
 			state.Write(cluster, tc.before)
 			c := fake.NewClientBuilder().WithScheme(scheme).WithObjects(append(tc.objects, cluster)...).
-				WithIndex(&clusterv1.Machine{}, fleet.ClusterIndex, func(client.Object) []string { return []string{"c"} }).Build()
+				WithIndex(&clusterv1.Machine{}, load.ClusterIndex, func(client.Object) []string { return []string{"c"} }).Build()
 			r := &Reconciler{Client: c, Workloads: workload.NewTracker(nil), Serves: func(*clusterv1.Cluster) bool { return true }}
 			reconcile := func() string {
 				g.Expect(r.run(t.Context(), recordController, client.ObjectKeyFromObject(cluster), r.keepRecord)).To(BeZero())

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"time"
 
-	"k8s.io/client-go/util/workqueue"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -17,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/workload"
 )
@@ -34,11 +34,9 @@ const (
 	conflictDelay = 200 * time.Millisecond
 )
 
-type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
-
 // SetupWithManager starts the controllers.
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
-	poolDeleted := handler.Funcs{DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { q.Add(clusterOf(e.Object)) }}
+	poolDeleted := handler.Funcs{DeleteFunc: func(_ context.Context, e event.DeleteEvent, q reconciling.Queue) { q.Add(clusterOf(e.Object)) }}
 	err := r.newController(mgr, recordController).
 		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(r.clusterOnDayZero)).
 		Watches(&clusterv1.MachineDeployment{}, poolDeleted).
@@ -49,12 +47,14 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 	}
 	return r.newController(mgr, strayController).
 		Watches(&clusterv1.Machine{}, handler.Funcs{
-			UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
+			UpdateFunc: func(_ context.Context, e event.UpdateEvent, q reconciling.Queue) {
 				if claimChanged(e.ObjectOld, e.ObjectNew) {
 					q.AddAfter(clusterOf(e.ObjectNew), burstDelay)
 				}
 			},
-			DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { q.AddAfter(clusterOf(e.Object), burstDelay) },
+			DeleteFunc: func(_ context.Context, e event.DeleteEvent, q reconciling.Queue) {
+				q.AddAfter(clusterOf(e.Object), burstDelay)
+			},
 		}).
 		Complete(r.reconcilerOf(strayController, r.untaintStrays))
 }
@@ -77,15 +77,7 @@ func (r *Reconciler) reconcilerOf(name string, do phase) reconcile.Func {
 }
 
 func (r *Reconciler) clustersBeside(ctx context.Context, object client.Object) []reconcile.Request {
-	var clusters clusterv1.ClusterList
-	if err := r.Client.List(ctx, &clusters, client.InNamespace(object.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
-		ctrl.LoggerFrom(ctx).Error(err, "Cannot list the Clusters that a policy may select")
-	}
-	requests := make([]reconcile.Request, len(clusters.Items))
-	for i := range clusters.Items {
-		requests[i].NamespacedName = client.ObjectKeyFromObject(&clusters.Items[i])
-	}
-	return requests
+	return reconciling.Requests(ctx, r.Client, &clusterv1.ClusterList{}, client.InNamespace(object.GetNamespace()))
 }
 
 // clusterOnDayZero returns a passed Machine's Cluster, unless that is known to have had one.

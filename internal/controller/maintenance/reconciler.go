@@ -4,7 +4,6 @@ package maintenance
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,14 +22,11 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
+	"github.com/capi-interlock/interlock/internal/load"
 )
 
 // +kubebuilder:rbac:groups=interlock.cluster.x-k8s.io,resources=machinemaintenances,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=interlock.cluster.x-k8s.io,resources=machinemaintenances/status,verbs=patch
-
-const (
-	machineIndex = "spec.machineName"
-)
 
 // Reconciler writes the status of MachineMaintenances.
 type Reconciler struct {
@@ -41,13 +37,8 @@ type Reconciler struct {
 	Serves func(*clusterv1.Cluster) bool
 }
 
-// SetupWithManager starts the controller.
-func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
-	if err := mgr.GetFieldIndexer().IndexField(ctx, &interlockv1.MachineMaintenance{}, machineIndex, func(o client.Object) []string {
-		return []string{o.(*interlockv1.MachineMaintenance).Spec.MachineName}
-	}); err != nil {
-		return fmt.Errorf("indexing MachineMaintenances: %w", err)
-	}
+// SetupWithManager starts the controller. It needs load.AddIndexes.
+func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(mgr).
 		For(&interlockv1.MachineMaintenance{}).
 		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(r.requestsFor)).
@@ -55,15 +46,8 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) err
 }
 
 func (r *Reconciler) requestsFor(ctx context.Context, machine client.Object) []reconcile.Request {
-	var list interlockv1.MachineMaintenanceList
-	if err := r.Client.List(ctx, &list, client.InNamespace(machine.GetNamespace()), client.MatchingFields{machineIndex: machine.GetName()}); err != nil {
-		ctrl.LoggerFrom(ctx).Error(err, "Could not list the MachineMaintenances to wake")
-	}
-	var requests []reconcile.Request
-	for i := range list.Items {
-		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&list.Items[i])})
-	}
-	return requests
+	return reconciling.Requests(ctx, r.Client, &interlockv1.MachineMaintenanceList{},
+		client.InNamespace(machine.GetNamespace()), client.MatchingFields{load.MachineIndex: machine.GetName()})
 }
 
 // Reconcile mirrors the Machine's progress.

@@ -10,7 +10,8 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
-	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/hold"
+	"github.com/capi-interlock/interlock/internal/stage"
 	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/text"
 )
@@ -32,8 +33,8 @@ func progressOf(request *interlockv1.MachineMaintenance, machine *clusterv1.Mach
 	record, _ := state.Read[state.Machine](machine)
 	serving := record.Maintenance != nil && slices.Contains(record.Maintenance.Requests, request.Name)
 	wanted := request.Spec.Cordons() && request.DeletionTimestamp.IsZero()
-	switch start := request.Spec.StartTime; {
-	case !machine.DeletionTimestamp.IsZero() && (!serving || !policy.HasHook(machine, interlockv1.WaitForReplacementAnnotation)):
+	switch start, at := request.Spec.StartTime, stage.Of(machine, false); {
+	case at.HadTurn() || (at.Deleting() && !serving):
 		return progress{stalled: true, reason: interlockv1.MachineDeletingReason, message: "The Machine is being deleted"}
 	case serving:
 		p := servingProgress(request, machine, record.Maintenance, wanted)
@@ -82,16 +83,11 @@ func returningProgress(machine *clusterv1.Machine, record *state.Maintenance) pr
 
 func waitingProgress(machine *clusterv1.Machine) progress {
 	for _, conditionType := range []string{interlockv1.HeldCondition, interlockv1.NodeReadyPlusPlusCondition} {
-		if c := conditions.Get(machine, conditionType); c != nil && slices.Contains(obstacles, c.Reason) {
+		if c := conditions.Get(machine, conditionType); c != nil && (hold.Of(c.Reason).DelaysMaintenance || c.Reason == interlockv1.WaitingForNodeReason) {
 			return progress{reason: c.Reason, message: c.Message}
 		}
 	}
 	return progress{reason: interlockv1.ProgressingReason, message: "Waiting for the Machine to leave service. A paused one does not"}
-}
-
-// obstacles are the reasons of a Machine's conditions that also keep it from leaving service.
-var obstacles = []string{
-	interlockv1.WaitingForDrainSlotReason, interlockv1.WorkloadUnreachableReason, interlockv1.RetryingReason, interlockv1.WaitingForNodeReason,
 }
 
 // writeTo sets the request's status, and returns when time alone changes it.

@@ -9,6 +9,7 @@ import (
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/gate"
+	"github.com/capi-interlock/interlock/internal/inspect"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/readiness"
 	"github.com/capi-interlock/interlock/internal/replacement"
@@ -17,7 +18,7 @@ import (
 )
 
 // rehearse works out how a Machine would stand if it were new under the policy. Hook gates are not run.
-func (s *summary) rehearse(ctx context.Context, f *fleet.Fleet, m *fleet.Member, w fleet.Workload) (standing, error) {
+func (s *summary) rehearse(ctx context.Context, f *fleet.Fleet, m *fleet.Member, w nodes) (standing, error) {
 	st := standing{Member: m}
 	s.merge(append(slices.Clone(m.Policies), s.policy))
 	node, err := w.NodeOf(m.Machine)
@@ -47,7 +48,7 @@ func (s *summary) rehearse(ctx context.Context, f *fleet.Fleet, m *fleet.Member,
 	default:
 		st.passed = true
 	}
-	if why := fleet.Exclusion(m.Machine, m.Record, node, s.ownRules().Exclusion); why != "" && m.Outdated {
+	if why := inspect.Exclusion(m.Machine, m.Record, node, s.ownRules().Exclusion); why != "" && m.Outdated {
 		st.excluded, st.reason, st.message = true, interlockv1.ExcludedReason, "would be left running: "+why
 	}
 	return st, nil

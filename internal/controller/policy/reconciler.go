@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,7 +19,7 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
-	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/load"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/workload"
@@ -93,10 +92,7 @@ func (r *Reconciler) reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		}
 		r.announce(before, object)
 	}
-	if sum.recheckAt.IsZero() {
-		return ctrl.Result{}, nil
-	}
-	return ctrl.Result{RequeueAfter: max(sum.recheckAt.Sub(r.Clock.Now()), time.Millisecond)}, nil
+	return reconciling.At(sum.recheckAt, r.Clock.Now()), nil
 }
 
 // writeStatus patches against impossible counts, so that a count of zero is written and shows in kubectl get.
@@ -114,7 +110,7 @@ func (r *Reconciler) addCluster(ctx context.Context, sum *summary, cluster *clus
 			sum.admissionErrors = append(sum.admissionErrors, "Cluster "+cluster.Name+": "+record.AdmissionPolicyError)
 		}
 	}
-	f, err := fleet.LoadCached(ctx, r.Client, cluster)
+	f, err := load.Cached(ctx, r.Client, cluster)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
+	"github.com/capi-interlock/interlock/internal/hold"
 	"github.com/capi-interlock/interlock/internal/text"
 	"github.com/capi-interlock/interlock/internal/validation"
 )
@@ -72,7 +73,7 @@ func (s *summary) health(status *interlockv1.LifecyclePolicyStatus) health {
 	counts := fmt.Sprintf("%d of %d Machines have passed, %d pending, %d held", status.Passed, status.Machines, status.Pending, status.Held)
 	// A closed window or an exclusion is the policy at rest, however long it lasts.
 	moving := slices.ContainsFunc(s.standings, func(st standing) bool {
-		return st.reason != "" && st.reason != interlockv1.WaitingForWindowReason && !st.excluded
+		return st.reason != "" && hold.Of(st.reason).Outlook != hold.AtRest
 	})
 	switch invalid := validation.Policy(s.policy.LifecyclePolicy); {
 	case !s.policy.DeletionTimestamp.IsZero():

@@ -7,14 +7,20 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/gate"
+	"github.com/capi-interlock/interlock/internal/hold"
+	"github.com/capi-interlock/interlock/internal/inspect"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/wake"
 	"github.com/capi-interlock/interlock/internal/window"
 	"github.com/capi-interlock/interlock/internal/workload"
 )
@@ -37,6 +43,12 @@ type summary struct {
 	recheckAt       time.Time
 }
 
+// nodes is what a summary reads of a workload cluster.
+type nodes interface {
+	gate.Workload
+	NodeOf(*clusterv1.Machine) (*corev1.Node, error)
+}
+
 // standing is how one Machine stands, or under DryRun how it would.
 type standing struct {
 	*fleet.Member
@@ -52,7 +64,7 @@ func newSummary(p policy.Policy, now time.Time) *summary {
 
 func (s *summary) dryRun() bool { return s.policy.Spec.Mode == interlockv1.ModeDryRun }
 
-func (s *summary) addFleet(ctx context.Context, f *fleet.Fleet, w fleet.Workload) error {
+func (s *summary) addFleet(ctx context.Context, f *fleet.Fleet, w nodes) error {
 	var standings []standing
 	for _, m := range f.Members {
 		if slices.Contains(m.Record.Policies, s.policy.Name) {
@@ -83,7 +95,7 @@ func (s *summary) addFleet(ctx context.Context, f *fleet.Fleet, w fleet.Workload
 }
 
 // observe reads a Machine's standing from its conditions.
-func (s *summary) observe(m *fleet.Member, w fleet.Workload) (standing, error) {
+func (s *summary) observe(m *fleet.Member, w nodes) (standing, error) {
 	st := standing{Member: m}
 	rules := s.merge(m.Policies)
 	ready, held := conditions.Get(m, interlockv1.NodeReadyPlusPlusCondition), conditions.Get(m, interlockv1.HeldCondition)
@@ -100,7 +112,7 @@ func (s *summary) observe(m *fleet.Member, w fleet.Workload) (standing, error) {
 	default:
 		st.reason = interlockv1.WaitingForNodeReason
 	}
-	if !m.Outdated || !m.DeletionTimestamp.IsZero() || st.reason != "" || fleet.IsMarked(m.Machine) {
+	if !m.Outdated || !m.DeletionTimestamp.IsZero() || st.reason != "" || inspect.IsMarked(m.Machine) {
 		return st, nil
 	}
 	// Under OnDelete an excluded Machine may never be deleted, and so never be held.
@@ -108,7 +120,7 @@ func (s *summary) observe(m *fleet.Member, w fleet.Workload) (standing, error) {
 	if errors.Is(err, workload.ErrUnreachable) {
 		err = nil
 	}
-	st.excluded = fleet.Exclusion(m.Machine, m.Record, node, rules.Replacement.Exclusion) != ""
+	st.excluded = inspect.Exclusion(m.Machine, m.Record, node, rules.Replacement.Exclusion) != ""
 	return st, err
 }
 
@@ -131,17 +143,15 @@ func (s *summary) merge(policies policy.Set) policy.Merged {
 }
 
 func (s *summary) recheck(at time.Time) {
-	if at.After(s.now) && (s.recheckAt.IsZero() || at.Before(s.recheckAt)) {
-		s.recheckAt = at
+	if at.After(s.now) {
+		s.recheckAt = wake.Earliest(s.recheckAt, at)
 	}
 }
 
 func (st standing) pending() bool { return st.DeletionTimestamp.IsZero() && !st.passed }
 
 func (st standing) stalled() bool {
-	return slices.Contains([]string{
-		interlockv1.GatesTimedOutReason, interlockv1.HookFailedReason, interlockv1.HookNotFoundReason, interlockv1.StateDamagedReason,
-	}, st.reason)
+	return st.reason == interlockv1.GatesTimedOutReason || hold.Of(st.reason).Outlook == hold.StallsPolicy
 }
 
 func (st standing) wait() interlockv1.MachineWait {

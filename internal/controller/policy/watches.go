@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"k8s.io/client-go/util/workqueue"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -13,9 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/workload"
 )
 
@@ -24,12 +23,9 @@ const (
 	// RolloutComplete must turn False at once.
 	gatherFor   = time.Second
 	concurrency = 4
-	maxBackoff  = 10 * time.Second
 )
 
-type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
-
-// SetupWithManager starts the controller. It needs fleet.AddIndexes.
+// SetupWithManager starts the controller. It needs load.AddIndexes.
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 	specChanged := builder.WithPredicates(predicate.GenerationChangedPredicate{})
 	return ctrl.NewControllerManagedBy(mgr).
@@ -45,29 +41,23 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 		Watches(&clusterv1.Cluster{}, r.inNamespace(gatherFor)).
 		Watches(&clusterv1.Machine{}, r.inNamespace(gatherFor)).
 		WatchesRawSource(r.Workloads.Source(controllerName, workload.Options{Delay: gatherFor})).
-		WithOptions(controller.Options{
-			MaxConcurrentReconciles: concurrency,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, maxBackoff),
-		}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: concurrency, RateLimiter: reconciling.Backoff()}).
 		Complete(r)
 }
 
 // inNamespace wakes the policies in the object's namespace after a delay.
 func (r *Reconciler) inNamespace(delay time.Duration) handler.EventHandler {
-	wake := func(ctx context.Context, object client.Object, q queue) {
+	wake := func(ctx context.Context, object client.Object, q reconciling.Queue) {
 		var policies interlockv1.LifecyclePolicyList
-		if err := r.Client.List(ctx, &policies, client.InNamespace(object.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
-			ctrl.LoggerFrom(ctx).Error(err, "Could not list the policies to wake")
-		}
-		for i := range policies.Items {
+		for i, request := range reconciling.Requests(ctx, r.Client, &policies, client.InNamespace(object.GetNamespace())) {
 			// A pass reads every Machine, so a larger fleet is summed up less often, or the work would be quadratic.
 			thousands := max(1, policies.Items[i].Status.Machines/1000)
-			q.AddAfter(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&policies.Items[i])}, delay*time.Duration(thousands))
+			q.AddAfter(request, delay*time.Duration(thousands))
 		}
 	}
 	return handler.Funcs{
-		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { wake(ctx, e.Object, q) },
-		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) { wake(ctx, e.ObjectNew, q) },
-		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { wake(ctx, e.Object, q) },
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, q reconciling.Queue) { wake(ctx, e.Object, q) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q reconciling.Queue) { wake(ctx, e.ObjectNew, q) },
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q reconciling.Queue) { wake(ctx, e.Object, q) },
 	}
 }

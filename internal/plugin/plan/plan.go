@@ -14,6 +14,7 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/inspect"
 	"github.com/capi-interlock/interlock/internal/plugin/remote"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/text"
@@ -84,7 +85,7 @@ func Make(ctx context.Context, in Input) Cluster {
 	p.Fleet = f
 	policies := []string{}
 	for _, m := range f.Members {
-		if len(m.Policies) > 0 && m.DeletionTimestamp.IsZero() {
+		if len(m.Policies) > 0 && !m.Stage.Deleting() {
 			p.subjects = append(p.subjects, subject{m, m.Policies.Merge()})
 			policies = append(policies, m.Policies.Names()...)
 		}
@@ -157,7 +158,7 @@ func (p *planner) checkSettings(s subject) {
 		p.add(Warning, "DrainTimeoutOverridden", fmt.Sprintf(
 			"nodeDrainTimeoutSeconds is %d, but drain.onTimeout Hold keeps the instance after that. To give up, set it to Proceed", limit), s.Name)
 	}
-	if active, _ := fleet.ActiveMaintenances(p.Fleet.Maintenances, s.Name, p.Now); len(active) > 0 {
+	if active, _ := inspect.ActiveMaintenances(p.Fleet.Maintenances, s.Name, p.Now); len(active) > 0 {
 		p.add(Warning, interlockv1.InMaintenanceReason, "a Machine in maintenance is not replaced until that ends", s.Name)
 	}
 	p.checkWindows(s)

@@ -10,8 +10,8 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/gate"
+	"github.com/capi-interlock/interlock/internal/inspect"
 	"github.com/capi-interlock/interlock/internal/plugin/remote"
 	"github.com/capi-interlock/interlock/internal/text"
 )
@@ -40,7 +40,7 @@ func (p *planner) checkWorkload(ctx context.Context) error {
 			p.add(Warning, interlockv1.NoNodeReason, "there is no Node to check", s.Name)
 			continue
 		}
-		if why := fleet.Exclusion(s.Machine, s.Record, node, s.rules.Replacement.Exclusion); why != "" {
+		if why := inspect.Exclusion(s.Machine, s.Record, node, s.rules.Replacement.Exclusion); why != "" {
 			p.add(Warning, interlockv1.ExcludedReason, "a rollout leaves it running: "+why, s.Name)
 		} else {
 			draining = append(draining, s)

@@ -8,11 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	capidrain "sigs.k8s.io/cluster-api/core/reconcilers/machine/drain"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-interlock/interlock/internal/disruption"
 )
 
 // Block is a PodDisruptionBudget that refuses evictions which drains need.
@@ -91,35 +91,18 @@ func (w *Workload) refusedOn(management client.Client, cluster *clusterv1.Cluste
 	}), nil
 }
 
-// refusedBy follows the rules of the eviction API.
-func refusedBy(pod *corev1.Pod, budgets []policyv1.PodDisruptionBudget) (*policyv1.PodDisruptionBudget, string) {
-	if pod.DeletionTimestamp != nil || slices.Contains([]corev1.PodPhase{corev1.PodPending, corev1.PodSucceeded, corev1.PodFailed}, pod.Status.Phase) {
+func refusedBy(pod *corev1.Pod, budgets disruption.Budgets) (*policyv1.PodDisruptionBudget, string) {
+	refusing := budgets.Refusing(pod)
+	if len(refusing) == 0 {
 		return nil, ""
 	}
-	var covering []*policyv1.PodDisruptionBudget
-	var names []string
-	for i := range budgets {
-		if budgets[i].Namespace != pod.Namespace {
-			continue
-		}
-		if selector, err := metav1.LabelSelectorAsSelector(budgets[i].Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
-			covering, names = append(covering, &budgets[i]), append(names, budgets[i].Name)
-		}
+	budget := &refusing[0]
+	if len(refusing) == 1 {
+		return budget, fmt.Sprintf("allows no eviction: %d healthy, %d required", budget.Status.CurrentHealthy, budget.Status.DesiredHealthy)
 	}
-	if len(covering) == 0 {
-		return nil, ""
+	var others []string
+	for _, other := range refusing[1:] {
+		others = append(others, other.Name)
 	}
-	budget, status := covering[0], covering[0].Status
-	ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-	alwaysAllow := budget.Spec.UnhealthyPodEvictionPolicy != nil && *budget.Spec.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow
-	switch {
-	case len(covering) > 1:
-		return budget, fmt.Sprintf("overlaps with %s, and a pod under two budgets cannot be evicted", strings.Join(names[1:], ", "))
-	case status.DisruptionsAllowed > 0, !ready && (alwaysAllow || status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy):
-		return nil, ""
-	default:
-		return budget, fmt.Sprintf("allows no eviction: %d healthy, %d required", status.CurrentHealthy, status.DesiredHealthy)
-	}
+	return budget, fmt.Sprintf("overlaps with %s, and a pod under two budgets cannot be evicted", strings.Join(others, ", "))
 }

@@ -124,7 +124,7 @@ func poolOf(f *fleet.Fleet, owner state.Owner, members []*fleet.Member) Pool {
 		line := machineOf(m)
 		pool.Machines = append(pool.Machines, line)
 		pool.Stalled = pool.Stalled || line.Wait != nil && line.Wait.Stalled
-		if m.DeletionTimestamp.IsZero() {
+		if !m.Stage.Deleting() {
 			inService++
 		}
 		if line.State == Held {
@@ -138,7 +138,7 @@ func poolOf(f *fleet.Fleet, owner state.Owner, members []*fleet.Member) Pool {
 			}
 		case m.Outdated:
 			pool.Old++
-		case m.DeletionTimestamp.IsZero() && hasPassed(m):
+		case !m.Stage.Deleting() && hasPassed(m):
 			pool.Passed++
 		default:
 			busy = true
@@ -172,11 +172,11 @@ func machineOf(m *fleet.Member) Machine {
 	switch {
 	case held && line.Wait.Reason == interlockv1.ExcludedReason:
 		line.State = Excluded
-	case m.Record.Maintenance != nil && m.DeletionTimestamp.IsZero():
+	case m.Record.Maintenance != nil && !m.Stage.Deleting():
 		line.State = Maintenance
 	case held:
 		line.State = Held
-	case !m.DeletionTimestamp.IsZero():
+	case m.Stage.Deleting():
 		line.State = Deleting
 	case hasPassed(m):
 		line.State = Passed

@@ -1,14 +1,14 @@
 package view
 
 import (
-	"slices"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/hold"
+	"github.com/capi-interlock/interlock/internal/inspect"
 	"github.com/capi-interlock/interlock/internal/state"
 )
 
@@ -22,11 +22,6 @@ type Wait struct {
 	WaitsFor string `json:"waitsFor,omitempty"`
 	// Stalled is set when a person has to act.
 	Stalled bool `json:"stalled,omitempty"`
-}
-
-var stalledReasons = []string{
-	interlockv1.GatesTimedOutReason, interlockv1.HookFailedReason, interlockv1.HookNotFoundReason,
-	interlockv1.StateDamagedReason, interlockv1.DrainTimedOutReason,
 }
 
 // WaitOf returns what the Machine waits for, or nil. A hold comes before its gates.
@@ -52,7 +47,7 @@ func WaitOf(machine *clusterv1.Machine) *Wait {
 		if condition != nil && condition.Status != metav1.ConditionTrue && condition.Reason != interlockv1.CordonedReason {
 			wait := newWait(condition)
 			_, remediating := machine.Annotations[clusterv1.RemediateMachineAnnotation]
-			wait.Stalled = wait.Stalled && !remediating && !fleet.IsUnhealthy(machine)
+			wait.Stalled = wait.Stalled && !remediating && !inspect.IsUnhealthy(machine)
 			return wait
 		}
 	}
@@ -62,7 +57,7 @@ func WaitOf(machine *clusterv1.Machine) *Wait {
 func newWait(condition *metav1.Condition) *Wait {
 	return &Wait{
 		Condition: condition.Type, Reason: condition.Reason, Message: condition.Message, Since: condition.LastTransitionTime,
-		Stalled: slices.Contains(stalledReasons, condition.Reason),
+		Stalled: condition.Reason == interlockv1.GatesTimedOutReason || hold.Of(condition.Reason).NeedsPerson(),
 	}
 }
 

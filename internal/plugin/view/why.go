@@ -97,7 +97,7 @@ func (in *Investigator) machine(ctx context.Context, m *fleet.Member) Cause {
 		cause.Causes = in.paused(m)
 	case line.State == Maintenance:
 		cause.Causes = in.maintenance(ctx, m, wait)
-	case wait == nil && m.Outdated && m.DeletionTimestamp.IsZero():
+	case wait == nil && m.Outdated && !m.Stage.Deleting():
 		cause.Reason, cause.Message = "Outdated", fmt.Sprintf("%s has yet to delete it", m.Owner)
 		cause.Causes = in.aheadOf(ctx, m)
 	case wait == nil:
@@ -159,12 +159,4 @@ func (in *Investigator) suggestInWorkload(what string, words ...string) {
 
 func (in *Investigator) suggestRelease(what string, m *fleet.Member, flags ...string) {
 	in.fixes = append(in.fixes, Fix{What: what, Command: in.command(append([]string{"interlock", "release", m.Name}, flags...)...), Override: true})
-}
-
-func (in *Investigator) suggestPolicyEdit(what string, m *fleet.Member, applies func(interlockv1.LifecyclePolicySpec) bool) {
-	for _, p := range m.Policies {
-		if applies(p.Spec) {
-			in.suggest(what, "edit", "lifecyclepolicy", p.Name)
-		}
-	}
 }

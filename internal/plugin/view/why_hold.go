@@ -3,6 +3,7 @@ package view
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,61 +11,83 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/hold"
+	"github.com/capi-interlock/interlock/internal/inspect"
 	"github.com/capi-interlock/interlock/internal/plugin/remote"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/text"
 )
 
-type policySpec = interlockv1.LifecyclePolicySpec
-
 // hold explains a Held condition.
 func (in *Investigator) hold(ctx context.Context, m *fleet.Member, wait *Wait) []Cause {
-	// Only the first Machine of the chain is offered its turn: that of one further down would not be its own.
-	skipTurn := func(what string) {
-		if in.visited[0] == m.Name && !m.DeletionTimestamp.IsZero() {
-			in.suggestRelease(what, m, "--hook", interlockv1.WaitForReplacementHook)
-		}
-	}
-	switch wait.Reason {
-	case interlockv1.WaitingForReplacementReason:
-		skipTurn("Drain " + m.Name + " without a replacement")
-		if wait.WaitsFor == "" && m.Owner.Name != "" {
+	reason := hold.Of(wait.Reason)
+	in.suggestRemedies(m, wait, reason.Remedies, false)
+	defer in.suggestRemedies(m, wait, reason.Remedies, true)
+
+	switch reason.Trail {
+	case hold.Replacement:
+		name := in.waitsFor(m, wait, func(other *fleet.Member) bool { return other.Owner == m.Owner })
+		if name == "" && m.Owner.Name != "" {
 			in.suggest("See why no replacement comes", "describe", strings.ToLower(m.Owner.Kind), m.Owner.Name)
 		}
-		return in.follow(ctx, wait.WaitsFor)
-	case interlockv1.WaitingForDrainSlotReason:
-		defer in.suggestPolicyEdit("Raise replacement.maxConcurrentDrains", m, func(s policySpec) bool { return s.Replacement.MaxConcurrentDrains != nil })
-		return in.follow(ctx, wait.WaitsFor)
-	case interlockv1.WaitingForWindowReason:
-		in.suggestPolicyEdit("Change the windows or freezes", m, func(s policySpec) bool { return len(s.Replacement.Windows)+len(s.Replacement.Freezes) > 0 })
-		if policy.HasHook(m, interlockv1.WaitForReplacementAnnotation) {
-			skipTurn("Give " + m.Name + " its turn now")
-		}
-	case interlockv1.ExcludedReason:
+		return in.follow(ctx, name)
+	case hold.SlotHolder:
+		return in.follow(ctx, in.waitsFor(m, wait, func(other *fleet.Member) bool {
+			return slices.ContainsFunc(other.Policies.Names(), func(name string) bool { return slices.Contains(m.Policies.Names(), name) })
+		}))
+	case hold.Exclusion:
 		in.exclusion(m)
-	case interlockv1.InMaintenanceReason:
+	case hold.Maintenance:
 		return in.maintenance(ctx, m, wait)
-	case interlockv1.WaitingForOtherHooksReason:
+	case hold.OtherHooks:
 		return in.otherHooks(m)
-	case interlockv1.HookRunningReason, interlockv1.WaitingForApprovalReason, interlockv1.HookFailedReason, interlockv1.HookNotFoundReason:
-		in.hookFixes(m, wait)
-	case interlockv1.WaitingForExternalDrainReason:
-		in.suggest("Report the drain as complete", "annotate", "machine", m.Name, interlockv1.DrainCompleteAnnotation+"=true")
-	case interlockv1.DrainingReason, interlockv1.DrainBlockedReason, interlockv1.DrainTimedOutReason:
-		in.suggestRelease("Give up the drain of "+m.Name+", and its hooks", m)
+	case hold.Hook:
+		in.hookFixes(m, wait.WaitsFor)
+	case hold.Budgets:
 		return in.budgets(m)
-	case interlockv1.WaitingForWorkloadsReason:
-		in.suggestPolicyEdit("Turn drain.waitForWorkloads off", m, func(s policySpec) bool { return s.Drain.WaitForWorkloads != nil })
-	case interlockv1.StateDamagedReason:
-		in.suggest("Discard the record, so that its steps start again", "annotate", "machine", m.Name, interlockv1.StateAnnotation+"-")
-	case interlockv1.WorkloadUnreachableReason:
-		in.suggest("See why the workload cluster does not answer", "describe", "cluster", m.Spec.ClusterName)
-		in.suggestRelease("Let "+m.Name+" go unchecked", m)
 	}
 	return nil
+}
+
+// waitsFor names the Machine that m waits for. Only those at the head of a line are told, so for one further back
+// it is what a Machine in the same line waits for.
+func (in *Investigator) waitsFor(m *fleet.Member, wait *Wait, sameLine func(*fleet.Member) bool) string {
+	name := wait.WaitsFor
+	for _, other := range in.Fleet.Members {
+		trail := hold.Of(conditions.GetReason(other, interlockv1.HeldCondition)).Trail
+		if name == "" && (trail == hold.Replacement || trail == hold.SlotHolder) && other.Record.WaitsFor != m.Name && sameLine(other) {
+			name = other.Record.WaitsFor
+		}
+	}
+	return name
+}
+
+func (in *Investigator) suggestRemedies(m *fleet.Member, wait *Wait, remedies []hold.Remedy, workarounds bool) {
+	names := strings.NewReplacer("{machine}", m.Name, "{cluster}", m.Spec.ClusterName, "{hook}", wait.WaitsFor)
+	// To skip the turn of a Machine further down the chain would not help the one that was asked about.
+	maySkipTurn := in.visited[0] == m.Name && m.Stage.Deleting() && !m.Stage.HadTurn()
+	for _, remedy := range remedies {
+		switch {
+		case remedy.Workaround != workarounds, remedy.SkipsTurn && !maySkipTurn:
+		case remedy.Policies != nil:
+			for _, p := range m.Policies {
+				if remedy.Policies(p.Spec) {
+					in.suggest(remedy.What, "edit", "lifecyclepolicy", p.Name)
+				}
+			}
+		default:
+			words := strings.Fields(remedy.Command)
+			for i := range words {
+				words[i] = names.Replace(words[i])
+			}
+			words = slices.DeleteFunc(words, func(word string) bool { return word == "" })
+			in.fixes = append(in.fixes, Fix{What: names.Replace(remedy.What), Command: in.command(words...), Override: remedy.Override})
+		}
+	}
 }
 
 func (in *Investigator) paused(m *fleet.Member) []Cause {
@@ -93,8 +116,6 @@ func (in *Investigator) exclusion(m *fleet.Member) {
 		}
 		return nil, err
 	})
-	in.suggestPolicyEdit("Change replacement.exclude.nodeSelector", m, func(s policySpec) bool { return s.Replacement.Exclude.NodeSelector != nil })
-	in.suggest("Replace this Machine all the same", "annotate", "machine", m.Name, clusterv1.DeleteMachineAnnotation+"=")
 }
 
 func isCordonedByOthers(node *corev1.Node) bool {
@@ -103,7 +124,7 @@ func isCordonedByOthers(node *corev1.Node) bool {
 
 func (in *Investigator) maintenance(ctx context.Context, m *fleet.Member, wait *Wait) []Cause {
 	var causes []Cause
-	active, _ := fleet.ActiveMaintenances(in.Fleet.Maintenances, m.Name, in.Now)
+	active, _ := inspect.ActiveMaintenances(in.Fleet.Maintenances, m.Name, in.Now)
 	for _, request := range active {
 		cause := Cause{Kind: "MachineMaintenance", Name: request.Name, Message: request.Spec.Reason}
 		if ready := meta.FindStatusCondition(request.Status.Conditions, interlockv1.ReadyCondition); ready != nil {
@@ -124,11 +145,11 @@ func (in *Investigator) maintenance(ctx context.Context, m *fleet.Member, wait *
 
 func (in *Investigator) otherHooks(m *fleet.Member) []Cause {
 	phase := interlockv1.PhasePreDrain
-	if fleet.AtPreTerminate(m.Machine) {
+	if inspect.AtPreTerminate(m.Machine) {
 		phase = interlockv1.PhasePreTerminate
 	}
 	var causes []Cause
-	for _, name := range fleet.OtherHooks(m.Machine, phase) {
+	for _, name := range inspect.OtherHooks(m.Machine, phase) {
 		key := phase.Annotation(name)
 		causes = append(causes, Cause{Kind: "Hook", Name: name, Reason: string(phase), Message: fmt.Sprintf("its owner %q has yet to remove it", m.Annotations[key])})
 		in.fixes = append(in.fixes, Fix{What: "Remove the hook in its owner's place", Command: in.command("annotate", "machine", m.Name, key+"-"), Override: true})
@@ -136,20 +157,7 @@ func (in *Investigator) otherHooks(m *fleet.Member) []Cause {
 	return causes
 }
 
-func (in *Investigator) hookFixes(m *fleet.Member, wait *Wait) {
-	hook := wait.WaitsFor
-	if hook == "" {
-		return
-	}
-	switch wait.Reason {
-	case interlockv1.WaitingForApprovalReason:
-		in.suggest("Approve it", "interlock", "approve", m.Name, hook)
-		return
-	case interlockv1.HookFailedReason:
-		in.suggest("Run it again", "interlock", "retry", m.Name)
-	case interlockv1.HookNotFoundReason:
-		in.suggest("Create MachineHook "+hook+". To list those that exist", "get", "machinehooks")
-	}
+func (in *Investigator) hookFixes(m *fleet.Member, hook string) {
 	for _, phase := range []interlockv1.HookPhase{interlockv1.PhasePreDrain, interlockv1.PhasePreTerminate, interlockv1.PhasePostTerminate} {
 		if policy.HasHook(m, phase.Annotation(hook)) {
 			in.jobLogs(m, phase, hook)

@@ -1,0 +1,154 @@
+package board
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/gate"
+	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/readiness"
+	"github.com/capi-interlock/interlock/internal/replacement"
+	"github.com/capi-interlock/interlock/internal/stage"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// Workload is the part of a workload cluster that shows whether a Machine is good. What is read from it has the
+// Cluster planned again when it changes, but for the heartbeats of Nodes.
+type Workload interface {
+	gate.Workload
+	NodeOf(*clusterv1.Machine) (*corev1.Node, error)
+	// WatchHeartbeats makes that Node's heartbeats count as changes too.
+	WatchHeartbeats(nodeName string)
+}
+
+// observeNodes fills in what the Nodes show, for the pools in which some Machine wants to go. Other pools cannot
+// change a decision.
+func (v *view) observeNodes(ctx context.Context) error {
+	departed := map[state.Owner]policy.Set{}
+	for _, m := range v.fleet.Members {
+		if m.Stage == stage.Waiting || m.Stage == stage.Candidate {
+			departed[m.Owner] = v.addDepartedPolicies(departed[m.Owner], m)
+		}
+	}
+	for i, m := range v.fleet.Members {
+		planned := &v.input.Machines[i]
+		policies, matters := departed[m.Owner]
+		if !matters && planned.Question() == replacement.NoQuestion {
+			continue
+		}
+		node, err := v.Workload.NodeOf(m.Machine)
+		if err == nil && matters {
+			err = v.observe(ctx, m, node, planned, v.rules(policies).Readiness.Gates)
+		}
+		if err != nil {
+			return err
+		}
+		if planned.Question() != replacement.NoQuestion {
+			v.nodeVersions[m.Name] = versionOf(node)
+		}
+	}
+	return nil
+}
+
+// addDepartedPolicies adds the policies that govern m only because it is already deleting: they have since been
+// deleted, or select it no more. Its replacement must still pass their gates.
+func (v *view) addDepartedPolicies(departed policy.Set, m *fleet.Member) policy.Set {
+	machineLabels := policy.Labels(m.Machine, m.Record)
+	for _, p := range m.Policies {
+		known := slices.ContainsFunc(departed, func(other policy.Policy) bool { return other.Name == p.Name })
+		if !known && (!p.Enforces() || !p.Selects(v.fleet.Cluster, machineLabels)) {
+			departed = append(departed, p)
+		}
+	}
+	return departed
+}
+
+func (v *view) observe(ctx context.Context, m *fleet.Member, node *corev1.Node, planned *replacement.Machine, departed []interlockv1.Gate) (err error) {
+	planned.Exclusion = inspect.Exclusion(m.Machine, m.Record, node, planned.Rules.Exclusion)
+	if node == nil {
+		planned.Exempt, planned.Problem = true, "has no Node"
+		return nil
+	}
+	record := readiness.RecordOf(node, readiness.ScopeOf(m.Machine, m.Record, node))
+	diesAt := inspect.DiesAt(node, v.DeadAfter)
+	dead := !diesAt.IsZero() && !diesAt.After(v.Now)
+	v.recheck(diesAt)
+	planned.Exempt = dead || planned.Unhealthy || (record.PassedAt.IsZero() && inspect.NeverPassed(m.Machine, m.Record, node))
+
+	passed := !record.PassedAt.IsZero() || (!readiness.HasTaint(node, interlockv1.NotReadyTaint) && !isGated(m))
+	switch {
+	case !readiness.IsReady(node):
+		planned.Problem = "is not Ready"
+	case !passed:
+		// While a new policy adopts it, its own condition has nothing to say, but a departed policy's gate may.
+		if planned.Problem, err = v.firstFailure(ctx, m, node, departed); err != nil {
+			return err
+		}
+		planned.Problem = cmp.Or(planned.Problem, "has not passed"+because(m))
+	case readiness.HasTaint(node, interlockv1.DegradedTaint):
+		planned.Problem = "is degraded by" + because(m)
+	case planned.Unhealthy:
+		planned.Problem = "has failed its MachineHealthCheck"
+	default:
+		planned.Serving = true
+	}
+	if !planned.Serving || m.Stage.Deleting() {
+		return nil
+	}
+
+	// To count as a replacement it must still pass the gates that it once passed.
+	gates := slices.DeleteFunc(slices.Clone(v.rules(m.Policies).Readiness.Gates), func(g interlockv1.Gate) bool {
+		return !slices.Contains(record.Gates, gate.ID(g))
+	})
+	if !m.Outdated {
+		gates = append(gates, departed...)
+	}
+	planned.Problem, err = v.firstFailure(ctx, m, node, gates)
+	return err
+}
+
+// isGated is false for a Machine that has only to be Ready, which includes one that was deleting before its policy came.
+func isGated(m *fleet.Member) bool {
+	return len(m.Policies) > 0 && (!m.Stage.Deleting() || conditions.Has(m, interlockv1.NodeReadyPlusPlusCondition))
+}
+
+func (v *view) firstFailure(ctx context.Context, m *fleet.Member, node *corev1.Node, gates []interlockv1.Gate) (string, error) {
+	subject := gate.Subject{Node: node, Machine: m.Machine, Cluster: v.fleet.Cluster, Workload: v.Workload, Now: v.Now}
+	for _, g := range gates {
+		if g.Hook != "" {
+			continue
+		}
+		result, err := gate.Check(ctx, g, subject)
+		if err != nil {
+			return "", err
+		}
+		if !result.Passed {
+			// A report that has grown too old is mended by a heartbeat alone.
+			v.Workload.WatchHeartbeats(node.Name)
+			return "does not pass " + readiness.Failure(g, result), nil
+		}
+		v.recheck(result.RecheckAt)
+	}
+	return "", nil
+}
+
+func because(m *fleet.Member) string {
+	switch condition := conditions.Get(m, interlockv1.NodeReadyPlusPlusCondition); {
+	case condition == nil:
+		return " its gates"
+	case slices.Contains([]string{interlockv1.GatesPendingReason, interlockv1.GatesTimedOutReason, interlockv1.DegradedReason}, condition.Reason):
+		return " " + condition.Message
+	case condition.Reason == interlockv1.StabilizingReason:
+		return " yet: " + condition.Message
+	default:
+		return " its gates"
+	}
+}

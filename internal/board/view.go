@@ -1,0 +1,84 @@
+package board
+
+import (
+	"strings"
+	"time"
+
+	"sigs.k8s.io/cluster-api/util/annotations"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/replacement"
+	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/wake"
+)
+
+// view turns a fleet into the planner's input.
+type view struct {
+	Inputs
+	fleet *fleet.Fleet
+	// input has one Machine for each of the fleet's Members, in the same order.
+	input replacement.Fleet
+	// nodeVersions are by Machine name, for those that have a question.
+	nodeVersions map[string]string
+	// merged has the rules by set of policies, of which a fleet has few.
+	merged    map[string]*policy.Merged
+	recheckAt time.Time
+}
+
+// newView fills in what the management cluster knows.
+func newView(in Inputs, f *fleet.Fleet) *view {
+	v := &view{Inputs: in, fleet: f, nodeVersions: map[string]string{}, merged: map[string]*policy.Merged{}}
+	v.input = replacement.Fleet{Now: in.Now, Pools: map[state.Owner]replacement.Pool{}, Machines: make([]replacement.Machine, len(f.Members))}
+	for owner, pool := range f.Pools {
+		v.input.Pools[owner] = pool.Pool
+	}
+	requests := map[string][]interlockv1.MachineMaintenance{}
+	for _, request := range f.Maintenances {
+		requests[request.Spec.MachineName] = append(requests[request.Spec.MachineName], request)
+	}
+	for i, m := range f.Members {
+		v.input.Machines[i] = v.describe(m, requests[m.Name])
+	}
+	return v
+}
+
+func (v *view) describe(m *fleet.Member, requests []interlockv1.MachineMaintenance) replacement.Machine {
+	planned := replacement.Machine{
+		Name: m.Name, Owner: m.Owner, Stage: m.Stage, Outdated: m.Outdated, Marked: inspect.IsMarked(m.Machine),
+		Unhealthy: inspect.IsUnhealthy(m.Machine), SetAside: replacement.AsideOf(m.Record),
+		Policies: m.Policies.Names(), Rules: v.rules(m.Policies).Replacement,
+	}
+	if record := m.Record.Maintenance; record != nil {
+		planned.Maintenance = replacement.Maintenance{Active: !record.Returning, HasSlot: !record.DrainStartedAt.IsZero()}
+	}
+	active, _ := inspect.ActiveMaintenances(requests, m.Name, v.Now)
+	for _, request := range active {
+		if request.Spec.Drains() && !planned.Maintenance.HasSlot && !annotations.HasPaused(m) {
+			planned.Maintenance.WantsSlot, planned.Since = true, request.CreationTimestamp.Time
+			if start := request.Spec.StartTime; start != nil && start.After(planned.Since) {
+				planned.Since = start.Time
+			}
+		}
+	}
+	if m.Stage.Deleting() {
+		planned.Since, planned.Cause = m.DeletionTimestamp.Time, v.fleet.Cause(m)
+	}
+	return planned
+}
+
+func (v *view) rules(policies policy.Set) *policy.Merged {
+	key := strings.Join(policies.Names(), ",")
+	if v.merged[key] == nil {
+		v.merged[key] = new(policies.Merge())
+	}
+	return v.merged[key]
+}
+
+func (v *view) recheck(at time.Time) {
+	if at.After(v.Now) {
+		v.recheckAt = wake.Earliest(v.recheckAt, at)
+	}
+}

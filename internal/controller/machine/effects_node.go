@@ -1,0 +1,101 @@
+package machine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/drain"
+	"github.com/capi-interlock/interlock/internal/lifecycle"
+	"github.com/capi-interlock/interlock/internal/load"
+	"github.com/capi-interlock/interlock/internal/text"
+)
+
+func (w *world) readNode(ctx context.Context, machine *clusterv1.Machine) (*lifecycle.NodeView, error) {
+	if err := w.session.Refresh(ctx, machine.Status.NodeRef.Name); client.IgnoreNotFound(err) != nil {
+		return nil, err
+	}
+	node, err := w.session.NodeOf(machine)
+	return &lifecycle.NodeView{Node: node, Trouble: w.describe(err)}, err
+}
+
+func (w *world) writeNode(ctx context.Context, facts lifecycle.Facts, write lifecycle.WriteNode) (*lifecycle.NodeView, error) {
+	node, err := w.session.PatchNode(ctx, facts.Node.Node, write.Wanted)
+	if err != nil {
+		return nil, err
+	}
+	w.tell(ctx, facts.Machine, write.Notes)
+	if write.ReportEarlyPods {
+		w.reportEarlyPods(ctx, facts.Machine, node)
+	}
+	return &lifecycle.NodeView{Node: node}, nil
+}
+
+// changeNode runs a write that updates a Node in place. One that fails may still have changed it.
+func (w *world) changeNode(ctx context.Context, node *corev1.Node, change func(context.Context, drain.Workload, *corev1.Node) error) (*lifecycle.NodeView, error) {
+	changed := node.DeepCopy()
+	err := change(ctx, w.session, changed)
+	return &lifecycle.NodeView{Node: w.session.Wrote(changed)}, err
+}
+
+func (w *world) reportEarlyPods(ctx context.Context, machine *clusterv1.Machine, node *corev1.Node) {
+	log := ctrl.LoggerFrom(ctx)
+	var pods corev1.PodList
+	c, err := w.session.Client()
+	if err == nil {
+		err = c.List(ctx, &pods, client.MatchingFields{"spec.nodeName": node.Name})
+	}
+	if err != nil {
+		log.Error(err, "Could not check for pods that landed before the start-up taint")
+		return
+	}
+	taint := &corev1.Taint{Key: interlockv1.NotReadyTaint, Effect: corev1.TaintEffectNoSchedule}
+	var early []string
+	for _, pod := range pods.Items {
+		if !metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) &&
+			!schedulinghelpers.TolerationsTolerateTaint(log, pod.Spec.Tolerations, taint, false) {
+			early = append(early, pod.Namespace+"/"+pod.Name)
+		}
+	}
+	if len(early) > 0 {
+		w.tell(ctx, machine, []lifecycle.Note{lifecycle.Event{Type: corev1.EventTypeWarning, Reason: "PodsLandedEarly", Message: fmt.Sprintf(
+			"Node %s was not born with the start-up taint, and these pods got there first: %s. Register Nodes with the taint, or set readiness.taintAtAdmission",
+			node.Name, text.List(early, 5))}})
+	}
+}
+
+func (w *world) countDegraded(ctx context.Context, cluster *clusterv1.Cluster) (degraded, total int, err error) {
+	if w.unlock == nil {
+		w.unlock = w.degradeLocks.lock(cluster)
+	}
+	nodes, err := w.session.DegradedNodes()
+	if err != nil {
+		return 0, 0, err
+	}
+	machines, err := load.CachedMachines(ctx, w.Client, cluster)
+	providerIDs := sets.New[string]()
+	for i := range machines {
+		providerIDs.Insert(machines[i].Spec.ProviderID)
+	}
+	nodes = slices.DeleteFunc(nodes, func(node *corev1.Node) bool { return !providerIDs.Has(node.Spec.ProviderID) })
+	return len(nodes), len(machines), err
+}
+
+type clusterLocks struct{ locks sync.Map }
+
+func (l *clusterLocks) lock(cluster *clusterv1.Cluster) (unlock func()) {
+	value, _ := l.locks.LoadOrStore(client.ObjectKeyFromObject(cluster), &sync.Mutex{})
+	mutex := value.(*sync.Mutex)
+	mutex.Lock()
+	return mutex.Unlock
+}

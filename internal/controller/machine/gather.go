@@ -1,0 +1,72 @@
+package machine
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/board"
+	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/lifecycle"
+	"github.com/capi-interlock/interlock/internal/load"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// gather returns false for a Machine that is not to be touched. The facts share memory with the cache.
+func (w *world) gather(ctx context.Context, machine *clusterv1.Machine) (facts lifecycle.Facts, ours bool, err error) {
+	facts = lifecycle.Facts{Now: w.Clock.Now(), Settings: w.Settings, Machine: machine, SeenUngoverned: w.seen.ungoverned == machine.UID}
+	deleting := !machine.DeletionTimestamp.IsZero()
+	cluster := &clusterv1.Cluster{}
+	switch err := w.Client.Get(ctx, load.ClusterKey(machine), cluster, client.UnsafeDisableDeepCopy); {
+	case err == nil:
+		facts.Cluster, ours = cluster, w.Serves(cluster)
+	case apierrors.IsNotFound(err):
+		ours = deleting
+	default:
+		return facts, false, err
+	}
+	if !ours || inspect.IsPaused(facts.Cluster, machine) {
+		return facts, false, nil
+	}
+
+	if facts.Policies, err = governing(ctx, w.Client, facts); err != nil {
+		return facts, false, err
+	}
+	facts.Rules = facts.Policies.Merge()
+
+	var maintenances interlockv1.MachineMaintenanceList
+	if err := w.Client.List(ctx, &maintenances, client.InNamespace(machine.Namespace), client.MatchingFields{load.MachineIndex: machine.Name}); err != nil {
+		return facts, false, fmt.Errorf("listing MachineMaintenances: %w", err)
+	}
+	facts.Maintenances, facts.NextMaintenance = inspect.ActiveMaintenances(maintenances.Items, machine.Name, facts.Now)
+
+	if deleting {
+		if facts.Teardown, err = load.InTeardown(ctx, w.API, facts.Cluster, machine); err != nil {
+			facts.TeardownTrouble = w.trouble(fmt.Errorf("%w: %w", board.ErrManagement, err))
+		}
+	}
+	facts.Board = w.Boards.Of(machine).Read(machine)
+	facts.BoardTrouble = w.describe(facts.Board.Err)
+	facts.Node = *w.viewNode(machine)
+	return facts, true, nil
+}
+
+func governing(ctx context.Context, reader client.Reader, facts lifecycle.Facts) (policy.Set, error) {
+	policies, err := load.Policies(ctx, reader, facts.Machine.Namespace)
+	// A damaged record names no policies.
+	record, _ := state.Read[state.Machine](facts.Machine)
+	return policies.Governing(facts.Cluster, facts.Machine, record), err
+}
+
+func (w *world) viewNode(machine *clusterv1.Machine) *lifecycle.NodeView {
+	node, err := w.session.NodeOf(machine)
+	if node != nil {
+		w.session.WatchHeartbeats(node.Name)
+	}
+	return &lifecycle.NodeView{Node: node, Trouble: w.trouble(err)}
+}

@@ -1,0 +1,122 @@
+package drain
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-interlock/interlock/internal/disruption"
+	"github.com/capi-interlock/interlock/internal/text"
+)
+
+// refusalLasts is how long an eviction is not tried again while its budget allows none. It is tried all the same,
+// because some operators move a pod only when their webhook sees an attempt to evict it.
+const refusalLasts = time.Minute
+
+var budgetResource = policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets")
+
+// Refusals has the evictions that budgets have refused lately, by pod name. Losing it costs one more try of each.
+type Refusals map[string]refusal
+
+type refusal struct {
+	pod   types.UID
+	err   error
+	until time.Time
+}
+
+// stillRefused returns, by pod name, the answers that evicting these pods again would only repeat.
+func (p *pass) stillRefused(ctx context.Context, pods []*corev1.Pod) (map[string]error, error) {
+	maps.DeleteFunc(p.Refusals, func(_ string, r refusal) bool { return !p.Now.Before(r.until) })
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
+		r, found := p.Refusals[nameOf(pod)]
+		return !found || r.pod != pod.UID
+	})
+	budgets, err := p.budgetsOf(ctx, pods)
+	answers := map[string]error{}
+	for _, pod := range pods {
+		if len(budgets.Refusing(pod)) > 0 {
+			answers[nameOf(pod)] = p.Refusals[nameOf(pod)].err
+		} else {
+			delete(p.Refusals, nameOf(pod))
+		}
+	}
+	return answers, err
+}
+
+func (p *pass) reportRefusals(refusals map[*corev1.Pod]error, budgets disruption.Budgets) {
+	var byBudget, others []*corev1.Pod
+	for pod, err := range refusals {
+		// More than one budget is answered with a bare 500.
+		if !apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) && len(budgets.Covering(pod)) < 2 {
+			others = append(others, pod)
+			continue
+		}
+		byBudget = append(byBudget, pod)
+		if known, found := p.Refusals[nameOf(pod)]; !found || known.pod != pod.UID {
+			p.Refusals[nameOf(pod)] = refusal{pod.UID, err, p.Now.Add(refusalLasts)}
+		}
+		p.recheckBy(p.Refusals[nameOf(pod)].until)
+	}
+	others = append(others, p.reportBudgets(byBudget, budgets, true)...)
+	if len(others) == 0 {
+		return
+	}
+	slices.SortFunc(others, byName)
+	p.block("cannot evict %s: %s", podNames(others), shorten(refusals[others[0]].Error()))
+	p.recheckBy(p.Now.Add(errorRecheck))
+}
+
+// reportBudgets names and watches the budgets that keep pods from being evicted, and returns the other pods. If the
+// evictions were refused, a pod's budget is to blame even if it allows a disruption by now.
+func (p *pass) reportBudgets(pods []*corev1.Pod, budgets disruption.Budgets, refused bool) (others []*corev1.Pod) {
+	blocked := map[string][]*corev1.Pod{}
+	for _, pod := range pods {
+		var names []string
+		for _, budget := range budgets.Covering(pod) {
+			p.workload.WatchNamed(budgetResource, budget.Namespace, budget.Name)
+			names = append(names, nameOf(&budget))
+		}
+		var obstacle string
+		switch {
+		case len(names) == 0 || (!refused && len(budgets.Refusing(pod)) == 0):
+			others = append(others, pod)
+			continue
+		case len(names) > 1:
+			obstacle = "PodDisruptionBudgets " + text.List(names, maxNames) + " overlap, so Kubernetes refuses every eviction"
+		default:
+			obstacle = "PodDisruptionBudget " + names[0] + " allows 0 disruptions"
+		}
+		blocked[obstacle] = append(blocked[obstacle], pod)
+	}
+	for _, obstacle := range slices.Sorted(maps.Keys(blocked)) {
+		p.block("%s (%s)", obstacle, podNames(blocked[obstacle]))
+	}
+	return others
+}
+
+// budgetsOf lists the budgets of the pods' namespaces.
+func (p *pass) budgetsOf(ctx context.Context, pods []*corev1.Pod) (disruption.Budgets, error) {
+	var found disruption.Budgets
+	listed := sets.New[string]()
+	for _, pod := range pods {
+		if listed.Has(pod.Namespace) {
+			continue
+		}
+		listed.Insert(pod.Namespace)
+		list := &policyv1.PodDisruptionBudgetList{}
+		if err := p.view.Client.List(ctx, list, client.InNamespace(pod.Namespace)); err != nil {
+			return nil, fmt.Errorf("listing the PodDisruptionBudgets of namespace %s: %w", pod.Namespace, err)
+		}
+		found = append(found, list.Items...)
+	}
+	return found, nil
+}

@@ -1,0 +1,93 @@
+// Package hold has the one table of the reasons of the Held condition. The condition's status, its events, the labels
+// of the metrics, a policy's health, the plugin's advice and the index of the runbooks all come from it.
+package hold
+
+import (
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+)
+
+type policySpec = interlockv1.LifecyclePolicySpec
+
+// Reasons is in the order in which a Machine meets them. After a change, run `make generate`.
+var Reasons = []Reason{
+	{Name: interlockv1.WaitingForOtherHooksReason, WaitsFor: "a hook of another owner", Trail: OtherHooks},
+	{Name: interlockv1.InMaintenanceReason, WaitsFor: "the end of its MachineMaintenance", Trail: Maintenance},
+	{
+		Name: interlockv1.ExcludedReason, WaitsFor: "the end of its exclusion", Outlook: AtRest, Trail: Exclusion,
+		Remedies: []Remedy{
+			{What: "Change replacement.exclude.nodeSelector", Workaround: true, Policies: func(s policySpec) bool { return s.Replacement.Exclude.NodeSelector != nil }},
+			{What: "Replace this Machine all the same", Workaround: true, Command: "annotate machine {machine} " + clusterv1.DeleteMachineAnnotation + "="},
+		},
+	},
+	{
+		Name: interlockv1.WaitingForReplacementReason, WaitsFor: "its replacement to exist and pass", Trail: Replacement,
+		Remedies: []Remedy{skipTurn("Drain {machine} without a replacement")},
+	},
+	{
+		Name: interlockv1.WaitingForWindowReason, WaitsFor: "a window to open, or a freeze to end", Outlook: AtRest,
+		Remedies: []Remedy{
+			{What: "Change the windows or freezes", Policies: func(s policySpec) bool { return len(s.Replacement.Windows)+len(s.Replacement.Freezes) > 0 }},
+			skipTurn("Give {machine} its turn now"),
+		},
+	},
+	{
+		Name: interlockv1.WaitingForDrainSlotReason, WaitsFor: "another drain to finish", DelaysMaintenance: true, Trail: SlotHolder,
+		Remedies: []Remedy{
+			{What: "Raise replacement.maxConcurrentDrains", Workaround: true, Policies: func(s policySpec) bool { return s.Replacement.MaxConcurrentDrains != nil }},
+		},
+	},
+	{Name: interlockv1.HookRunningReason, WaitsFor: "a MachineHook to end", Trail: Hook},
+	{
+		Name: interlockv1.WaitingForApprovalReason, WaitsFor: "a person's approval",
+		Remedies: []Remedy{{What: "Approve it", Command: "interlock approve {machine} {hook}"}},
+	},
+	{
+		Name: interlockv1.HookFailedReason, WaitsFor: "a failed MachineHook to be retried or skipped", Outlook: StallsPolicy, Event: Warning, Trail: Hook,
+		Remedies: []Remedy{{What: "Run it again", Command: "interlock retry {machine}"}},
+	},
+	{
+		Name: interlockv1.HookNotFoundReason, WaitsFor: "a MachineHook to be created", Outlook: StallsPolicy, Event: Warning, Trail: Hook,
+		Remedies: []Remedy{{What: "Create MachineHook {hook}. To list those that exist", Command: "get machinehooks"}},
+	},
+	{Name: interlockv1.DrainingReason, WaitsFor: "its pods to leave", Runbook: interlockv1.DrainBlockedReason, Trail: Budgets, Remedies: giveUpDrain},
+	{Name: interlockv1.DrainBlockedReason, WaitsFor: "a pod that may not be evicted", Event: Warning, Trail: Budgets, Remedies: giveUpDrain},
+	{
+		Name: interlockv1.DrainTimedOutReason, WaitsFor: "a drain that has outlasted its limit", Runbook: interlockv1.DrainBlockedReason,
+		Outlook: NeedsPerson, Event: Warning, Trail: Budgets, Remedies: giveUpDrain,
+	},
+	{
+		Name: interlockv1.WaitingForExternalDrainReason, WaitsFor: "your own drainer",
+		Remedies: []Remedy{{What: "Report the drain as complete", Command: "annotate machine {machine} " + interlockv1.DrainCompleteAnnotation + "=true"}},
+	},
+	{
+		Name: interlockv1.WaitingForWorkloadsReason, WaitsFor: "its evicted workloads to be Ready elsewhere",
+		Remedies: []Remedy{{What: "Turn drain.waitForWorkloads off", Policies: func(s policySpec) bool { return s.Drain.WaitForWorkloads != nil }}},
+	},
+	{
+		Name: interlockv1.WorkloadUnreachableReason, WaitsFor: "the workload cluster's API", Event: Warning, DelaysMaintenance: true,
+		Remedies: []Remedy{
+			{What: "See why the workload cluster does not answer", Command: "describe cluster {cluster}"},
+			{What: "Let {machine} go unchecked", Command: release, Override: true},
+		},
+	},
+	{Name: interlockv1.RetryingReason, WaitsFor: "the end of the error in the message", DelaysMaintenance: true},
+	{
+		Name: interlockv1.StateDamagedReason, WaitsFor: "a person: Interlock's record on it has been changed", Outlook: StallsPolicy, Event: Warning,
+		Remedies: []Remedy{{What: "Discard the record, so that its steps start again", Command: "annotate machine {machine} " + interlockv1.StateAnnotation + "-"}},
+	},
+
+	{Name: interlockv1.NotHeldReason, WaitsFor: "nothing. It is in service", Outlook: NotHeld, Event: NoEvent},
+	{Name: interlockv1.ReplaceableReason, WaitsFor: "its control plane, which may now delete it", Outlook: NotHeld},
+	{Name: interlockv1.WaitingForClusterAPIReason, WaitsFor: "Cluster API's own drain and volume detachment", Outlook: NotHeld, Event: NoEvent},
+	{Name: interlockv1.ReleasedReason, WaitsFor: "nothing of Interlock's", Outlook: NotHeld},
+}
+
+const release = "interlock release {machine}"
+
+var giveUpDrain = []Remedy{{What: "Give up the drain of {machine}, and its hooks", Command: release, Override: true}}
+
+func skipTurn(what string) Remedy {
+	return Remedy{What: what, Command: release + " --hook " + interlockv1.WaitForReplacementHook, Override: true, SkipsTurn: true}
+}

@@ -1,0 +1,71 @@
+package lifecycle
+
+import (
+	"strings"
+	"time"
+
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/replacement"
+)
+
+// decision returns the board's answer to a question. One that grants something is claimed first, on a live read of
+// the Node, so that it is not used if the Machine or the Node has changed since the board looked.
+func (l *life) decision(question replacement.Question) (replacement.Decision, *stop) {
+	decision := l.Board.Decision
+	if decision.Question != question {
+		return replacement.Decision{}, l.awaitBoard()
+	}
+	if decision.SetAside == replacement.AsideOf(l.record) {
+		// That part has been carried out, and the board has yet to see it.
+		decision.SetAside = replacement.NotAside
+	}
+	if decision.Grant() == (replacement.Grant{}) {
+		return decision, nil
+	}
+	if s := l.refreshNode(); s != nil {
+		return replacement.Decision{}, s
+	}
+	answer, s := l.ask(Claim{})
+	if s == nil && !answer.Claimed {
+		s = l.awaitBoard()
+	}
+	if s != nil {
+		return replacement.Decision{}, s
+	}
+	return decision, nil
+}
+
+// awaitBoard leaves Held as it is. The answer takes moments, which is not worth a change of the condition.
+func (l *life) awaitBoard() *stop {
+	if l.BoardTrouble != nil {
+		return troubled(l.BoardTrouble)
+	}
+	l.wishes.AsksBoard = true
+	return &stop{hold: unchanged}
+}
+
+// holdBy turns the planner's decision into a hold.
+func (l *life) holdBy(decision replacement.Decision) *Hold {
+	hold := &Hold{Reason: decision.Reason, Message: decision.Message, WaitsFor: decision.WaitsFor}
+	if decision.Warning != "" {
+		hold.Message += ". " + decision.Warning
+		if !strings.HasSuffix(conditions.GetMessage(l.Machine, interlockv1.HeldCondition), decision.Warning) {
+			hold.news = []Note{warning("HoldBlocksRemediation", decision.Warning)}
+		}
+	}
+	return hold
+}
+
+// refreshNode makes sure that l.node is from a live read.
+func (l *life) refreshNode() *stop {
+	if !l.machine.Status.NodeRef.IsDefined() {
+		return nil
+	}
+	s := l.do(ReadNode{})
+	if s != nil && s.trouble.is(Syncing) {
+		l.recheck(l.Now.Add(time.Second))
+	}
+	return s
+}

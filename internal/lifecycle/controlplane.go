@@ -1,0 +1,45 @@
+package lifecycle
+
+import (
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/replacement"
+	"github.com/capi-interlock/interlock/internal/stage"
+)
+
+// guardControlPlane says in Held whether an outdated control-plane Machine may be deleted, and the webhook goes by
+// that. A change of the condition also wakes the control plane, so that it does not wait out its back-off.
+func (l *life) guardControlPlane() *stop {
+	if l.deleting() || l.clusterDeleting() {
+		return nil
+	}
+	if l.stage() != stage.Candidate {
+		l.record.TakeBack(l.machine, clusterv1.DeleteMachineAnnotation)
+		return nil
+	}
+	if l.Node.Trouble != nil {
+		return troubled(l.Node.Trouble).withHold()
+	}
+
+	// After a bad image is fixed, every member is outdated. The control plane would delete the oldest, which is a
+	// good one, so the one that never passed is marked to go first.
+	if inspect.NeverPassed(l.machine, l.record, l.node) {
+		l.record.Add(l.machine, clusterv1.DeleteMachineAnnotation, interlockv1.Owner)
+	} else {
+		l.record.TakeBack(l.machine, clusterv1.DeleteMachineAnnotation)
+	}
+
+	if len(l.Maintenances) > 0 {
+		return holding(interlockv1.InMaintenanceReason, "the Machine is in maintenance. To go on, end its MachineMaintenance")
+	}
+	switch decision, s := l.decision(replacement.AsksToBeDeleted); {
+	case s != nil:
+		return s.withHold()
+	case decision.Go:
+		return holding(interlockv1.ReplaceableReason, "The control plane may delete this Machine")
+	default:
+		return &stop{hold: l.holdBy(decision)}
+	}
+}

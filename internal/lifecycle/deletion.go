@@ -1,0 +1,168 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/stage"
+	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/text"
+)
+
+// deletionSteps are what a deleting Machine goes through. It stops at the first that is not over.
+var deletionSteps = []func(*deletion) *stop{
+	(*deletion).skipReleasedHooks,
+	(*deletion).waitForOtherPreDrainHooks,
+	(*deletion).waitForTurn,
+	(*deletion).restoreLabels,
+	(*deletion).runPreDrainHooks,
+	(*deletion).drainNode,
+	(*deletion).waitForClusterAPI,
+	(*deletion).verifyDrain,
+	(*deletion).waitForWorkloads,
+	(*deletion).runPreTerminateHooks,
+	(*deletion).waitForOtherPreTerminateHooks,
+	(*deletion).checkOnceMore,
+	(*deletion).waitForTermination,
+	(*deletion).runPostTerminateHooks,
+}
+
+// deletion is the life of a deleting Machine.
+type deletion struct {
+	*life
+	progress *state.Deletion
+	// sawEmpty is set when the Node has been seen cordoned and empty, and nothing has been done since.
+	sawEmpty bool
+}
+
+func (l *life) followDeletion() *stop {
+	if !l.deleting() || !l.isOurs() {
+		return nil
+	}
+	if s := l.beginDeletion(); s != nil {
+		return s.withHold()
+	}
+	d := &deletion{life: l, progress: l.record.Deletion}
+	s := d.firstUnfinishedStep().withHold()
+	d.reportDrain(s.hold)
+	return s
+}
+
+func (d *deletion) firstUnfinishedStep() *stop {
+	for _, step := range deletionSteps {
+		if s := step(d); s != nil {
+			return s
+		}
+	}
+	return holding(interlockv1.ReleasedReason, "")
+}
+
+// isOurs reports whether Interlock has, or has had, a part in the Machine's deletion.
+func (l *life) isOurs() bool {
+	return state.Has(l.machine) || len(policy.HookKeys(l.machine)) > 0 ||
+		controllerutil.ContainsFinalizer(l.machine, interlockv1.PostTerminateFinalizer)
+}
+
+// beginDeletion records, the first time, what cannot be told later: why the Machine was deleted, and with which hooks.
+func (l *life) beginDeletion() *stop {
+	if l.TeardownTrouble != nil {
+		return troubled(l.TeardownTrouble)
+	}
+	// With no hook left there is nothing to hold the Machine by, and nothing for the record to protect.
+	if l.damage != nil && !l.Teardown && len(policy.HookKeys(l.machine)) > 0 {
+		return holding(interlockv1.StateDamagedReason,
+			fmt.Sprintf("%v. To go on, remove it: the deletion then starts afresh with the hooks that are left", l.damage))
+	}
+	if l.record.Deletion == nil {
+		if !l.Teardown && l.Board.Cause == "" {
+			return l.awaitBoard()
+		}
+		l.record.Deletion = &state.Deletion{
+			Cause: l.Board.Cause, Outdated: l.Board.Outdated && !l.Teardown,
+			DrainHook: l.hasHook(interlockv1.DrainAnnotation) || slices.Contains(l.record.Added, interlockv1.DrainAnnotation),
+		}
+	}
+	if l.Teardown {
+		l.record.Deletion.Cause = interlockv1.CauseClusterDeletion
+	}
+	l.damage = nil
+	return nil
+}
+
+// lift removes one of Interlock's hook annotations, which lets Cluster API go on.
+func (d *deletion) lift(key string) {
+	if d.hasHook(key) {
+		delete(d.machine.Annotations, key)
+		d.progress.Removed = append(d.progress.Removed, key)
+	}
+}
+
+// hooksIn returns the keys of Interlock's hooks in a phase, built-ins included.
+func (d *deletion) hooksIn(phase interlockv1.HookPhase) []string {
+	return slices.DeleteFunc(policy.HookKeys(d.machine), func(key string) bool {
+		return !strings.HasPrefix(key, phase.Annotation(""))
+	})
+}
+
+// keepsInstance is true while a hook of Interlock's keeps Cluster API from terminating the instance.
+func (d *deletion) keepsInstance() bool { return len(d.hooksIn(interlockv1.PhasePreTerminate)) > 0 }
+
+func (d *deletion) waitForOtherPreDrainHooks() *stop {
+	// Once Cluster API has skipped the pre-drain hooks, their owners may never remove them.
+	skipped := d.Teardown || inspect.AtPreTerminate(d.machine)
+	if skipped || len(d.hooksIn(interlockv1.PhasePreDrain)) == 0 || !d.progress.DrainStartedAt.IsZero() {
+		return nil
+	}
+	return waitForOthers("pre-drain", inspect.OtherHooks(d.machine, interlockv1.PhasePreDrain))
+}
+
+func (d *deletion) runPreDrainHooks() *stop { return d.runHooks(interlockv1.PhasePreDrain) }
+
+func (d *deletion) waitForClusterAPI() *stop {
+	if d.Teardown || inspect.AtPreTerminate(d.machine) || !d.keepsInstance() {
+		return nil
+	}
+	return holding(interlockv1.WaitingForClusterAPIReason, "Cluster API has yet to finish its own drain and see the volumes detached")
+}
+
+func (d *deletion) runPreTerminateHooks() *stop { return d.runHooks(interlockv1.PhasePreTerminate) }
+
+// waitForOtherPreTerminateHooks makes Interlock's check of the Node the last thing before termination. On a control
+// plane that place is kcp-cleanup's, which waits for all other hooks.
+func (d *deletion) waitForOtherPreTerminateHooks() *stop {
+	if d.Teardown || inspect.IsControlPlane(d.machine) || !d.keepsInstance() {
+		return nil
+	}
+	return waitForOthers("pre-terminate", inspect.OtherHooks(d.machine, interlockv1.PhasePreTerminate))
+}
+
+func waitForOthers(phase string, names []string) *stop {
+	if len(names) == 0 {
+		return nil
+	}
+	return &stop{hold: &Hold{
+		Reason: interlockv1.WaitingForOtherHooksReason, WaitsFor: names[0],
+		Message: fmt.Sprintf("%s hook %s of another owner comes first. It ends when that owner, or you, remove the annotation", phase, text.List(names, 5)),
+	}}
+}
+
+func (d *deletion) waitForTermination() *stop {
+	if d.stage() == stage.Terminated {
+		return nil
+	}
+	return holding(interlockv1.ReleasedReason, "")
+}
+
+func (d *deletion) runPostTerminateHooks() *stop {
+	s := d.runHooks(interlockv1.PhasePostTerminate)
+	if s == nil {
+		controllerutil.RemoveFinalizer(d.machine, interlockv1.PostTerminateFinalizer)
+	}
+	return s
+}

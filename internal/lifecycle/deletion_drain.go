@@ -1,0 +1,168 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/drain"
+	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/replacement"
+	"github.com/capi-interlock/interlock/internal/text"
+)
+
+// drainNode serves the hook interlock-drain.
+func (d *deletion) drainNode() *stop {
+	if !d.hasHook(interlockv1.DrainAnnotation) {
+		if d.progress.DrainHook && !slices.Contains(d.progress.Removed, interlockv1.DrainAnnotation) {
+			d.settleAsReleased()
+		}
+		return d.followClusterAPI()
+	}
+	if s := d.settleIfExempt(); s != nil {
+		return s
+	}
+	if !d.settled() && d.progress.DrainStartedAt.IsZero() {
+		if s := d.waitForWindow(); s != nil {
+			return s
+		}
+		if s := d.startDrain(); s != nil {
+			return s
+		}
+	}
+	if !d.settled() && d.Rules.Drain.By != interlockv1.DrainByClusterAPI {
+		if s := d.pursueDrain(); s != nil {
+			return s
+		}
+	}
+	d.lift(interlockv1.DrainAnnotation)
+	return nil
+}
+
+// waitForWindow is for a Machine whose pre-drain hooks outlasted the window in which it got its turn. If a person
+// gave it its turn, by removing the hook, it is not held again.
+func (d *deletion) waitForWindow() *stop {
+	if !d.progress.Outdated || !slices.Contains(d.progress.Removed, interlockv1.WaitForReplacementAnnotation) ||
+		inspect.IsUnhealthy(d.machine) || inspect.NeverPassed(d.machine, d.record, d.node) {
+		return nil
+	}
+	held := replacement.WaitForWindow(d.Rules.Replacement.Schedules, d.Now)
+	if held == nil {
+		return nil
+	}
+	d.recheck(held.RecheckAt)
+	return holding(held.Reason, held.Message)
+}
+
+// startDrain starts the clock. It notes the workloads to wait for now, while their pods can still be seen.
+func (d *deletion) startDrain() *stop {
+	if d.Rules.Drain.WaitForWorkloads && d.node != nil {
+		if s := d.cordon(); s != nil {
+			return s
+		}
+		report, s := d.look(d.Now)
+		if s != nil {
+			return s
+		}
+		d.progress.Workloads = report.Workloads
+	}
+	d.progress.DrainStartedAt = d.stamp()
+	return nil
+}
+
+// pursueDrain makes one pass, and settles the outcome if that ends the drain.
+func (d *deletion) pursueDrain() *stop {
+	timedOut, onTimeout := d.drainTimedOut(), d.onDrainTimeout()
+	external := d.Rules.Drain.By == interlockv1.DrainByExternal
+	giveUp := timedOut && onTimeout == interlockv1.DrainTimeoutProceed
+	mode, success := drain.Evict, interlockv1.DrainedReason
+	switch {
+	case timedOut && onTimeout == interlockv1.DrainTimeoutForce:
+		mode, success = drain.Force, interlockv1.DrainedByForceReason
+	case external:
+		mode = drain.Observe
+	}
+
+	switch report, s := only(d.drain(Pass{Mode: mode, StartedAt: d.progress.DrainStartedAt.Time})); {
+	case s != nil && giveUp && s.trouble.is(Unreachable):
+		d.settleWithPodsLeft(interlockv1.DrainAbandonedReason, "The drain timed out unchecked: "+unreachable)
+	case s != nil:
+		return d.reportDrainTrouble(s)
+	case report.Empty:
+		d.sawEmpty = true
+		d.setOutcome(success, report.Message)
+	case external && (reportsComplete(d.node) || reportsComplete(d.machine)):
+		d.settleWithPodsLeft(interlockv1.DrainReportedCompleteReason, "The outside drainer reported completion with pods left: "+report.Message)
+	case giveUp || report.Unremovable:
+		d.settleWithPodsLeft(interlockv1.DrainAbandonedReason, "The drain timed out and was given up: "+report.Message)
+	case mode == drain.Observe:
+		return d.unfinished(interlockv1.WaitingForExternalDrainReason, fmt.Sprintf(
+			"%s. It ends when the Node is empty, or is annotated %s=true", report.Message, interlockv1.DrainCompleteAnnotation))
+	case timedOut && mode != drain.Force:
+		return d.unfinished(interlockv1.DrainTimedOutReason, report.Message+". The drain has timed out, and onTimeout Hold keeps the instance until it ends")
+	case report.Blocked:
+		return d.unfinished(interlockv1.DrainBlockedReason, report.Message)
+	default:
+		return d.unfinished(interlockv1.DrainingReason, report.Message)
+	}
+	return nil
+}
+
+// followClusterAPI says what blocks Cluster API's own drain. That drain also finds pods when one has come back after
+// Interlock's drain, whose success then no longer stands. The outcome is left to verifyDrain.
+func (d *deletion) followClusterAPI() *stop {
+	draining := conditions.GetReason(d.machine, clusterv1.MachineDeletingCondition) == clusterv1.MachineDeletingDrainingNodeReason
+	if !draining || (d.settled() && !d.drained()) || d.Teardown || d.node == nil || !d.keepsInstance() {
+		return nil
+	}
+	d.adoptDrainStart()
+	report, s := d.look(d.progress.DrainStartedAt.Time)
+	if s != nil || report.Empty {
+		return s
+	}
+	d.setOutcome("", "")
+	if !report.Blocked {
+		return nil
+	}
+	return d.unfinished(interlockv1.DrainBlockedReason, report.Message)
+}
+
+// adoptDrainStart starts the clock of a drain that Interlock did not begin.
+func (d *deletion) adoptDrainStart() {
+	if !d.progress.DrainStartedAt.IsZero() {
+		return
+	}
+	d.progress.DrainStartedAt = d.stamp()
+	if status := d.machine.Status.Deletion; status != nil && !status.NodeDrainStartTime.IsZero() {
+		d.progress.DrainStartedAt = status.NodeDrainStartTime
+	}
+}
+
+func (d *deletion) unfinished(reason, message string) *stop {
+	d.setCondition(interlockv1.DrainingSucceededCondition, metav1.ConditionFalse, reason, message)
+	return holding(reason, text.Truncate(message, maxMessage/2))
+}
+
+func reportsComplete(object metav1.Object) bool {
+	return strings.EqualFold(object.GetAnnotations()[interlockv1.DrainCompleteAnnotation], "true")
+}
+
+// drainTimedOut also has the Machine woken when it will have.
+func (d *deletion) drainTimedOut() bool {
+	limit := ptr.Deref(d.machine.Spec.Deletion.NodeDrainTimeoutSeconds, 0)
+	return limit > 0 && d.reached(timeLimit(d.progress.DrainStartedAt.Time, limit))
+}
+
+// onDrainTimeout never holds a remediation: the Node is known to be broken, and may never empty.
+func (d *deletion) onDrainTimeout() interlockv1.DrainTimeoutAction {
+	if d.progress.Cause == interlockv1.CauseRemediation && d.Rules.Drain.OnTimeout == interlockv1.DrainTimeoutHold {
+		return interlockv1.DrainTimeoutProceed
+	}
+	return d.Rules.Drain.OnTimeout
+}

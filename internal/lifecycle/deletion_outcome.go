@@ -1,0 +1,124 @@
+package lifecycle
+
+import (
+	"cmp"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/text"
+)
+
+// setOutcome is the only place where a drain's outcome changes. An empty reason withdraws it.
+func (d *deletion) setOutcome(reason, message string) {
+	switch {
+	case reason != "":
+		d.notes = append(d.notes, DrainFinished{reason, d.Now.Sub(cmp.Or(d.progress.DrainStartedAt.Time, d.Now))})
+	case d.settled():
+		d.setCondition(interlockv1.DrainingSucceededCondition, metav1.ConditionFalse, interlockv1.DrainingReason, "The Node is no longer cordoned and empty")
+	}
+	d.progress.Outcome, d.progress.OutcomeMessage = reason, text.Truncate(message, maxMessage/4)
+}
+
+// settled is true once the drain has an outcome, good or bad.
+func (d *deletion) settled() bool { return d.progress.Outcome != "" }
+
+func (d *deletion) drained() bool {
+	return d.progress.Outcome == interlockv1.DrainedReason || d.progress.Outcome == interlockv1.DrainedByForceReason
+}
+
+// drainAgain withdraws a success that is no longer true, and starts the clock again.
+func (d *deletion) drainAgain() {
+	d.setOutcome("", "")
+	d.progress.DrainStartedAt = d.stamp()
+}
+
+// settleWithPodsLeft also keeps Cluster API from draining, and so from waiting out the same timeout a second time.
+func (d *deletion) settleWithPodsLeft(reason, message string) {
+	d.setOutcome(reason, message)
+	d.record.Add(d.machine, clusterv1.ExcludeNodeDrainingAnnotation, "true")
+}
+
+func (d *deletion) settleAsReleased() {
+	if !d.settled() {
+		d.setOutcome(interlockv1.DrainReleasedReason, "A hook was removed by hand before the Node was seen empty")
+	}
+}
+
+// settleIfExempt settles a drain that cannot or must not happen.
+func (d *deletion) settleIfExempt() *stop {
+	switch {
+	case d.settled():
+	case d.Teardown:
+		d.setOutcome(interlockv1.ClusterDeletingReason, "The Node was not checked, because the Cluster or its control plane is being deleted")
+	case metav1.HasAnnotation(d.machine.ObjectMeta, clusterv1.ExcludeNodeDrainingAnnotation) && d.Rules.Drain.By != interlockv1.DrainByExternal:
+		d.setOutcome(interlockv1.DrainSkippedReason, "The Machine has the annotation "+clusterv1.ExcludeNodeDrainingAnnotation)
+	case d.Node.Trouble.is(Syncing):
+		return troubled(d.Node.Trouble)
+	case d.hasNoNode():
+		d.setOutcome(interlockv1.NoNodeReason, "The Machine never had a Node")
+	case d.nodeIsGone():
+		return d.settleAsDead()
+	}
+	return nil
+}
+
+// settleAsDead reads the Node live first, because a stale watch must not pronounce it dead. If that read shows it
+// alive, the next Step does not get here.
+func (d *deletion) settleAsDead() *stop {
+	if s := d.refreshNode(); s != nil {
+		return s
+	}
+	if d.node == nil {
+		d.setOutcome(interlockv1.NodeDeadReason, "Node "+d.machine.Status.NodeRef.Name+" no longer exists")
+	} else {
+		d.setOutcome(interlockv1.NodeDeadReason, "Node "+d.node.Name+" has been unreachable since "+
+			text.Time(inspect.DiesAt(d.node, 0))+", so its pods cannot be confirmed gone")
+	}
+	return nil
+}
+
+// hasNoNode does not go by a missing nodeRef alone. A Node is also found by its provider ID, and may be opened to
+// pods before Cluster API names it. While the workload cluster cannot be read, a pass or a started drain shows that.
+func (d *deletion) hasNoNode() bool {
+	if d.node != nil || d.machine.Status.NodeRef.IsDefined() {
+		return false
+	}
+	seen := conditions.IsTrue(d.machine, interlockv1.NodeReadyPlusPlusCondition) || !d.progress.DrainStartedAt.IsZero()
+	return d.Node.Trouble == nil || !seen
+}
+
+// nodeIsGone reports whether the Node is known to be missing or dead, and has the Machine woken when it would be.
+func (l *life) nodeIsGone() bool {
+	if l.node == nil {
+		return l.Node.Trouble == nil
+	}
+	deadAfter := l.NodeDeadAfter
+	if d := l.record.Deletion; d != nil && d.Cause == interlockv1.CauseRemediation {
+		// The MachineHealthCheck has done the waiting.
+		deadAfter = 0
+	}
+	diesAt := inspect.DiesAt(l.node, deadAfter)
+	return !diesAt.IsZero() && l.reached(diesAt)
+}
+
+// reportDrain sets DrainingSucceeded where no pass has.
+func (d *deletion) reportDrain(hold *Hold) {
+	const condition = interlockv1.DrainingSucceededCondition
+	switch {
+	case d.settled():
+		d.setCondition(condition, statusOf(d.drained()), d.progress.Outcome, d.progress.OutcomeMessage)
+	case hold != nil && hold.Reason == interlockv1.WaitingForClusterAPIReason:
+		d.setCondition(condition, metav1.ConditionFalse, interlockv1.DrainingReason,
+			"Cluster API drains, and Interlock checks after it. "+conditions.GetMessage(d.machine, clusterv1.MachineDeletingCondition))
+	case !d.progress.DrainStartedAt.IsZero():
+		// The last pass has said how it stands.
+	case d.record.Maintenance != nil && d.inService():
+		// The condition is still about the maintenance's drain.
+	case d.progress.DrainHook || d.keepsInstance():
+		d.setCondition(condition, metav1.ConditionFalse, interlockv1.DrainNotStartedReason, "")
+	}
+}

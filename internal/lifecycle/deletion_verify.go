@@ -1,0 +1,71 @@
+package lifecycle
+
+import (
+	"fmt"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/text"
+)
+
+// verifyDrain sees to the outcome where the drain hook did not: Cluster API drained, or the Node filled again.
+func (d *deletion) verifyDrain() *stop {
+	if !d.keepsInstance() {
+		if d.progress.DrainHook || !d.progress.DrainStartedAt.IsZero() {
+			d.settleAsReleased()
+		}
+		return nil
+	}
+	if d.drained() && d.node != nil && !d.node.Spec.Unschedulable {
+		d.drainAgain()
+	}
+	if s := d.settleIfExempt(); s != nil || d.settled() {
+		return s
+	}
+	d.adoptDrainStart()
+	return d.pursueDrain()
+}
+
+func (d *deletion) waitForWorkloads() *stop {
+	if len(d.progress.Workloads) == 0 || !d.keepsInstance() {
+		return nil
+	}
+	givenUp := d.drainTimedOut() && d.onDrainTimeout() != interlockv1.DrainTimeoutHold
+	if d.Rules.Drain.WaitForWorkloads && d.drained() && !d.Teardown && !givenUp && !d.nodeIsGone() {
+		if d.Node.Trouble != nil {
+			return troubled(d.Node.Trouble)
+		}
+		started := d.progress.DrainStartedAt.Time
+		answer, s := d.ask(CheckWorkloads{d.progress.Workloads, started})
+		if s != nil {
+			return s
+		}
+		if answer.Shortfall != "" {
+			return holding(interlockv1.WaitingForWorkloadsReason, fmt.Sprintf(
+				"After the drain that began at %s, %s. To go on regardless, turn off the policy's drain.waitForWorkloads", text.Time(started), answer.Shortfall))
+		}
+	}
+	d.progress.Workloads = nil
+	return nil
+}
+
+// checkOnceMore lets the instance go if the Node is still cordoned and empty, and otherwise drains it again. A Node
+// that was emptied and has since been shut down, as a pre-terminate hook may do, still counts as drained.
+func (d *deletion) checkOnceMore() *stop {
+	if d.keepsInstance() && d.drained() && !d.sawEmpty && !d.Teardown && !d.nodeIsGone() {
+		if d.Node.Trouble != nil {
+			return troubled(d.Node.Trouble)
+		}
+		report, s := d.look(d.Now)
+		if s == nil && !report.Empty {
+			d.drainAgain()
+			s = d.verifyDrain()
+		}
+		if s != nil {
+			return s
+		}
+	}
+	for _, key := range d.hooksIn(interlockv1.PhasePreTerminate) {
+		d.lift(key)
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+package lifecycle
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/board"
+	"github.com/capi-interlock/interlock/internal/policy"
+)
+
+// Facts is all that Step decides on.
+type Facts struct {
+	Now time.Time
+	Settings
+	// Cluster is nil only for a deleting Machine.
+	Cluster *clusterv1.Cluster
+	// Machine is as it is stored. It carries the record.
+	Machine *clusterv1.Machine
+	Node    NodeView
+
+	// Policies govern the Machine, and Rules is what they add up to.
+	Policies policy.Set
+	Rules    policy.Merged
+	// SeenUngoverned is set if this process has seen the Machine without a policy.
+	SeenUngoverned bool
+
+	// Maintenances want the Machine out of service now. NextMaintenance is when another starts.
+	Maintenances    []interlockv1.MachineMaintenance
+	NextMaintenance time.Time
+
+	// Teardown is set when the Machine's Cluster, or its control plane, is being deleted as a whole.
+	Teardown        bool
+	TeardownTrouble *Trouble
+
+	// Board is what the plan for the whole Cluster says about this Machine.
+	Board        board.Answer
+	BoardTrouble *Trouble
+
+	Answers Answers
+}
+
+// Settings are the manager's flags that bear on a Machine's life.
+type Settings struct {
+	// NodeDeadAfter is how long a Node must be unreachable to count as dead.
+	NodeDeadAfter time.Duration
+	// RemoteGracePeriod is how long conditions keep their value while the workload cluster is unreachable.
+	RemoteGracePeriod time.Duration
+}
+
+// NodeView is what can be seen of the Machine's Node.
+type NodeView struct {
+	// Node is nil if there is none, or if Trouble says that it cannot be read.
+	Node    *corev1.Node
+	Trouble *Trouble
+}
+
+// Trouble is an error, reduced to what a decision needs to know of it.
+type Trouble struct {
+	Kind    TroubleKind
+	Message string
+	// Since is when an Unreachable workload cluster stopped answering, if that is known.
+	Since time.Time
+}
+
+// TroubleKind says whose trouble it is.
+type TroubleKind int
+
+// The kinds of trouble.
+const (
+	// Failed is any other error. It is retried.
+	Failed TroubleKind = iota
+	// Syncing means that a watch on the workload cluster is still starting. The Machine is woken when it has.
+	Syncing
+	// Unreachable means that the workload cluster's API does not answer.
+	Unreachable
+)
+
+func (t *Trouble) Error() string { return t.Message }
+
+func (t *Trouble) is(kind TroubleKind) bool { return t != nil && t.Kind == kind }

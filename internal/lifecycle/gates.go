@@ -1,0 +1,86 @@
+package lifecycle
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/gate"
+	"github.com/capi-interlock/interlock/internal/readiness"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// gateResults is what came of checking some gates.
+type gateResults struct {
+	// hooks are by the hook's name, since two gates may name one hook. others are by gate.ID.
+	hooks, others map[string]gate.Result
+	trouble       *Trouble
+}
+
+func (r gateResults) check(g interlockv1.Gate) (gate.Result, error) {
+	switch {
+	case r.trouble != nil:
+		return gate.Result{}, r.trouble
+	case g.Hook != "":
+		return r.hooks[string(g.Hook)], nil
+	default:
+		return r.others[gate.ID(g)], nil
+	}
+}
+
+// checkGates stops only for an effect. It runs the hooks first, because after a hook all else is looked at again.
+func (l *life) checkGates(gates []interlockv1.Gate) (gateResults, *stop) {
+	results := gateResults{hooks: map[string]gate.Result{}}
+	var others []interlockv1.Gate
+	var s *stop
+	for _, g := range gates {
+		if g.Hook == "" {
+			others = append(others, g)
+		} else if results.hooks[string(g.Hook)], s = l.runGateHook(string(g.Hook)); s != nil {
+			break
+		}
+	}
+	if s == nil && len(others) > 0 {
+		var answer Answer
+		answer, s = l.ask(CheckGates{others})
+		results.others = answer.Gates
+	}
+	if s == nil || s.pending() {
+		return results, s
+	}
+	results.trouble = s.trouble
+	return results, nil
+}
+
+func (l *life) runGateHook(name string) (gate.Result, *stop) {
+	if _, started := l.record.Hooks[state.HookKey(interlockv1.PhaseReadiness, name)]; !started && !readiness.IsReady(l.node) {
+		return gate.Result{Message: "hook " + name + " runs once the Node is Ready"}, nil
+	}
+	progress, s := l.stepHook(interlockv1.PhaseReadiness, name)
+	return gate.Result{Passed: progress.Done, Message: progress.Message, RecheckAt: progress.RecheckAt}, s
+}
+
+// gateHookScope makes a readiness hook run again for a new Node object or a new round.
+func (l *life) gateHookScope() string {
+	if l.node == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s/%s/%d", l.node.UID, l.machine.Spec.Version, l.record.Round)
+}
+
+// abandonGateHooks ends and forgets the readiness runs other than those in use.
+func (l *life) abandonGateHooks(inUse map[string]gate.Result) *stop {
+	for _, key := range slices.Sorted(maps.Keys(l.record.Hooks)) {
+		name, isGate := strings.CutPrefix(key, state.HookKey(interlockv1.PhaseReadiness, ""))
+		if _, used := inUse[name]; used || !isGate {
+			continue
+		}
+		if s := l.abandonHook(interlockv1.PhaseReadiness, name); s != nil {
+			return s
+		}
+		delete(l.record.Hooks, key)
+	}
+	return nil
+}

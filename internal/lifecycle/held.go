@@ -1,0 +1,81 @@
+package lifecycle
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/hold"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/text"
+)
+
+const (
+	maxTimeline = 16
+	unreachable = "the workload cluster's API is unreachable"
+)
+
+// Hold is what a Machine waits for. It becomes the Held condition.
+type Hold struct {
+	// Reason must be in hold.Reasons.
+	Reason, Message string
+	// WaitsFor names the Machine or hook, if it is about one.
+	WaitsFor string
+	// news is told when the condition is stored with this hold.
+	news []Note
+}
+
+// unchanged leaves the Held condition as it is stored.
+var unchanged = &Hold{}
+
+func holding(reason, message string) *stop {
+	return &stop{hold: &Hold{Reason: reason, Message: message}}
+}
+
+// withHold makes a stop's trouble, if it has any, the reason that the Machine is held.
+func (s *stop) withHold() *stop {
+	if s.trouble != nil {
+		s.hold = holdFor(s.trouble)
+	}
+	return s
+}
+
+func holdFor(trouble *Trouble) *Hold {
+	if trouble.Kind == Unreachable {
+		// A network error's own text has ports in it, and would change with every try.
+		return &Hold{
+			Reason:  interlockv1.WorkloadUnreachableReason,
+			Message: unreachable + ". To go on, restore it, or remove the Machine's hooks to let it go unchecked",
+		}
+	}
+	return &Hold{Reason: interlockv1.RetryingReason, Message: trouble.Message}
+}
+
+func (l *life) setHeldCondition() {
+	h := l.held
+	switch {
+	case h == unchanged:
+		return
+	case h == nil && !l.gated() && len(policy.HookKeys(l.machine)) == 0:
+		conditions.Delete(l.machine, interlockv1.HeldCondition)
+		l.record.WaitsFor = ""
+		return
+	case h == nil:
+		h = &Hold{Reason: interlockv1.NotHeldReason}
+	}
+	holds, message := hold.Of(h.Reason).Holds(), h.Message
+	if holds {
+		message = fmt.Sprintf("Held since %s: %s", text.Time(l.transitionTime(interlockv1.HeldCondition, metav1.ConditionTrue).Time), message)
+	}
+	l.setCondition(interlockv1.HeldCondition, statusOf(holds), h.Reason, message)
+	l.record.WaitsFor, l.notes = h.WaitsFor, append(l.notes, h.news...)
+
+	if d := l.record.Deletion; d != nil {
+		if n := len(d.Timeline); n == 0 || d.Timeline[n-1].Reason != h.Reason || d.Timeline[n-1].WaitsFor != h.WaitsFor {
+			d.Timeline = append(d.Timeline[max(0, n+1-maxTimeline):], state.Step{At: l.stamp(), Reason: h.Reason, WaitsFor: h.WaitsFor})
+		}
+	}
+}

@@ -1,0 +1,138 @@
+package lifecycle
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/hook"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/stage"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// stepHook takes a hook's run as far as it goes now, and records it.
+func (l *life) stepHook(phase interlockv1.HookPhase, name string) (hook.Progress, *stop) {
+	before := l.hookRun(phase, name)
+	answer, s := l.ask(StepHook{before})
+	if s != nil {
+		return hook.Progress{}, s
+	}
+	progress := answer.Hook
+	if l.record.Hooks == nil {
+		l.record.Hooks = map[string]state.HookRun{}
+	}
+	l.record.Hooks[state.HookKey(phase, name)] = progress.Run
+	if progress.Run.Result != "" && progress.Run.Result != before.Run.Result {
+		l.noteHookResult(phase, name, progress.Run, progress.Reason == interlockv1.HookFailedReason)
+	}
+	if progress.Again {
+		return progress, &stop{effect: StepHook{l.hookRun(phase, name)}}
+	}
+	return progress, nil
+}
+
+func (l *life) hookRun(phase interlockv1.HookPhase, name string) HookRun {
+	run := HookRun{Phase: phase, Name: name, NodeDead: l.nodeIsGone(), Run: l.record.Hooks[state.HookKey(phase, name)]}
+	if phase == interlockv1.PhaseReadiness {
+		run.Scope = l.gateHookScope()
+	} else {
+		run.Cause, run.DrainOutcome = l.record.Deletion.Cause, l.record.Deletion.Outcome
+	}
+	return run
+}
+
+func (l *life) noteHookResult(phase interlockv1.HookPhase, name string, run state.HookRun, holds bool) {
+	l.notes = append(l.notes, HookFinished{phase, run.Result})
+	outcome := strings.TrimSuffix(fmt.Sprintf("%s hook %s: %s: %s", phase, name, run.Result, run.Message), ": ")
+	switch {
+	case run.Result != state.HookFailed:
+		l.inform("Hook"+string(run.Result), "%s", outcome)
+	case !holds || phase == interlockv1.PhaseReadiness:
+		// Otherwise the Held condition's own event says so.
+		l.warn("HookRunFailed", "%s", outcome)
+	}
+}
+
+// abandonHook does not insist: a Job that cannot be removed has a deadline and a TTL.
+func (l *life) abandonHook(phase interlockv1.HookPhase, name string) *stop {
+	if s := l.do(AbandonHook{l.hookRun(phase, name)}); s.pending() {
+		return s
+	}
+	return nil
+}
+
+// runHooks runs a phase's hooks one after another: the policies' in their order, then the others by name.
+func (d *deletion) runHooks(phase interlockv1.HookPhase) *stop {
+	ordered := d.Rules.Hooks[phase]
+	rank := func(name string) int {
+		if at := slices.Index(ordered, name); at >= 0 {
+			return at
+		}
+		return len(ordered)
+	}
+	names := policy.Hooks(d.machine, phase)
+	slices.SortStableFunc(names, func(a, b string) int { return rank(a) - rank(b) })
+
+	for _, name := range names {
+		// Cluster API does not always wait for pre-drain hooks. One that it passed by must not hold a Machine with no instance.
+		if phase != interlockv1.PhasePostTerminate && d.stage() == stage.Terminated {
+			if s := d.skipHook(phase, name, "the instance is gone"); s != nil {
+				return s
+			}
+			d.lift(phase.Annotation(name))
+			continue
+		}
+		progress, s := d.stepHook(phase, name)
+		if s != nil {
+			return s
+		}
+		if !progress.Done {
+			d.recheck(progress.RecheckAt)
+			return &stop{hold: &Hold{Reason: progress.Reason, Message: progress.Message, WaitsFor: name}}
+		}
+		// The last pre-terminate annotation stays. It keeps the instance until the Node has been checked once more.
+		if phase != interlockv1.PhasePreTerminate || len(d.hooksIn(phase)) > 1 {
+			d.lift(phase.Annotation(name))
+		}
+	}
+	return nil
+}
+
+// skipReleasedHooks stops the runs whose annotation a person has removed.
+func (d *deletion) skipReleasedHooks() *stop {
+	for _, key := range slices.Sorted(maps.Keys(d.record.Hooks)) {
+		phaseName, name, _ := strings.Cut(key, "/")
+		phase := interlockv1.HookPhase(phaseName)
+		annotation := phase.Annotation(name)
+		if phase == interlockv1.PhaseReadiness || d.hasHook(annotation) || slices.Contains(d.progress.Removed, annotation) {
+			continue
+		}
+		if s := d.skipHook(phase, name, "its annotation was removed"); s != nil {
+			return s
+		}
+	}
+	return nil
+}
+
+// skipHook stops a run, if there is one. A result that let the Machine move on stays on record.
+func (d *deletion) skipHook(phase interlockv1.HookPhase, name, why string) *stop {
+	key := state.HookKey(phase, name)
+	run, started := d.record.Hooks[key]
+	unfinished := run.Result == "" || (run.Result == state.HookFailed && !run.MovedOn)
+	if !started || (!unfinished && run.Job.Name == "") {
+		return nil
+	}
+	if s := d.abandonHook(phase, name); s != nil {
+		return s
+	}
+	run.Job = state.HookJob{}
+	if unfinished {
+		run = state.HookRun{StartedAt: run.StartedAt, FinishedAt: d.stamp(), Result: state.HookSkipped, Message: why}
+		d.noteHookResult(phase, name, run, false)
+	}
+	d.record.Hooks[key] = run
+	return nil
+}

@@ -1,0 +1,178 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/readiness"
+	"github.com/capi-interlock/interlock/internal/replacement"
+	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/text"
+)
+
+// beginMaintenance takes the Machine as far out of service as its MachineMaintenances ask. When none is left, it
+// starts the round of gates that endMaintenance waits for.
+func (l *life) beginMaintenance() *stop {
+	if !l.inService() || (l.deleting() && (l.record.Maintenance == nil || l.damage != nil)) {
+		return nil
+	}
+	drains := slices.DeleteFunc(slices.Clone(l.Maintenances), func(m interlockv1.MachineMaintenance) bool { return !m.Spec.Drains() })
+	if len(drains) == 0 {
+		conditions.Delete(l.machine, interlockv1.DrainingSucceededCondition)
+	}
+	if len(l.Maintenances) == 0 {
+		l.followReturn()
+		return nil
+	}
+
+	hasSlot := l.record.Maintenance != nil && !l.record.Maintenance.DrainStartedAt.IsZero()
+	if len(drains) > 0 && !hasSlot && !l.deleting() {
+		decision, s := l.decision(replacement.AsksForSlot)
+		switch {
+		case s.pending() || (s != nil && s.trouble != nil):
+			return s.withHold()
+		case s != nil:
+			l.held = s.hold
+		case !decision.Go:
+			l.held = l.holdBy(decision)
+		}
+		hasSlot = decision.Go
+	}
+	// A request that waits for its slot does not cordon meanwhile, or the budget would not protect capacity.
+	if !hasSlot && len(drains) == len(l.Maintenances) && l.record.Maintenance == nil {
+		return nil
+	}
+	if !hasSlot {
+		drains = nil
+	}
+	l.recordMaintenance(len(drains) > 0)
+	return l.leaveService(drains)
+}
+
+func (l *life) recordMaintenance(draining bool) {
+	m := l.record.Maintenance
+	if m == nil || m.Returning {
+		m = &state.Maintenance{StartedAt: l.stamp()}
+		l.inform("MaintenanceStarted", "Out of service for %s", describeMaintenances(l.Maintenances))
+	}
+	m.Requests = nil
+	for _, request := range l.Maintenances {
+		m.Requests = append(m.Requests, request.Name)
+	}
+	switch {
+	case !draining:
+		m.DrainStartedAt = metav1.Time{}
+	case m.DrainStartedAt.IsZero():
+		m.DrainStartedAt = l.stamp()
+	}
+	l.record.Maintenance = m
+	l.record.Add(l.machine, clusterv1.MachineSkipRemediationAnnotation, "")
+}
+
+// leaveService cordons the Node, and drains it for those requests.
+func (l *life) leaveService(drains []interlockv1.MachineMaintenance) *stop {
+	if l.node == nil {
+		return troubled(l.Node.Trouble)
+	}
+	s := l.guardFromAutoscaler(true)
+	if s == nil {
+		s = l.cordon()
+	}
+	if s != nil {
+		return s
+	}
+	if len(drains) > 0 {
+		if s = l.drainForMaintenance(drains); s.pending() {
+			return s
+		}
+	}
+	// Only now do the Machine's conditions speak for the requests as they stand.
+	served := map[string]int64{}
+	for _, request := range l.Maintenances {
+		if len(drains) > 0 || !request.Spec.Drains() {
+			served[request.Name] = request.Generation
+		}
+	}
+	l.record.Maintenance.Served = served
+	return s
+}
+
+// followReturn starts a new round of gates, and gives a Node that fails to come back to its MachineHealthCheck.
+func (l *life) followReturn() {
+	m := l.record.Maintenance
+	if m == nil {
+		return
+	}
+	if !m.Returning {
+		m.Returning, m.ReturningSince, m.Served = true, l.stamp(), nil
+		l.record.Round++
+	}
+	if l.reached(m.ReturningSince.Add(l.Rules.Readiness.Timeout)) {
+		m.GivenUp = true
+		l.record.TakeBack(l.machine, clusterv1.MachineSkipRemediationAnnotation)
+	}
+}
+
+// endMaintenance puts the Node back in service once its gates have passed again. It also lifts a cordon of
+// Interlock's that nothing asks for, as after a clusterctl move.
+func (l *life) endMaintenance() *stop {
+	m := l.record.Maintenance
+	if !l.inService() || l.Node.Trouble != nil || (m == nil && l.deleting()) || (m != nil && !l.mayReturn()) {
+		return nil
+	}
+	if s := l.uncordon(); s != nil {
+		return s
+	}
+	if s := l.guardFromAutoscaler(false); s != nil {
+		return s
+	}
+	if m != nil {
+		l.record.Maintenance = nil
+		l.record.TakeBack(l.machine, clusterv1.MachineSkipRemediationAnnotation)
+		l.inform("MaintenanceEnded", "The gates have passed again, and the Machine is back in service")
+	}
+	return nil
+}
+
+func (l *life) mayReturn() bool {
+	return l.record.Maintenance.Returning && l.node != nil && readiness.IsReady(l.node) &&
+		!readiness.RecordOf(l.node, readiness.ScopeOf(l.machine, l.record, l.node)).PassedAt.Time.IsZero()
+}
+
+// guardFromAutoscaler disables scale-down of the Node, or takes that back if it was Interlock's doing.
+func (l *life) guardFromAutoscaler(guard bool) *stop {
+	if l.node == nil {
+		return nil
+	}
+	ours := metav1.HasAnnotation(l.node.ObjectMeta, interlockv1.ScaleDownGuardAnnotation)
+	if guard && l.node.Annotations[interlockv1.AutoscalerScaleDownDisabledAnnotation] == "true" || !guard && !ours {
+		return nil
+	}
+	node := l.node.DeepCopy()
+	for _, key := range []string{interlockv1.AutoscalerScaleDownDisabledAnnotation, interlockv1.ScaleDownGuardAnnotation} {
+		if guard {
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, "true")
+		} else {
+			delete(node.Annotations, key)
+		}
+	}
+	return l.writeNode(WriteNode{Purpose: toGuard, Wanted: node})
+}
+
+// describeMaintenances names the requests and their reasons.
+func describeMaintenances(requests []interlockv1.MachineMaintenance) string {
+	var parts []string
+	for _, request := range requests {
+		if reason := request.Spec.Reason; reason != "" {
+			parts = append(parts, fmt.Sprintf("%s (%q)", request.Name, text.Truncate(reason, 200)))
+		} else {
+			parts = append(parts, request.Name)
+		}
+	}
+	return "MachineMaintenance " + text.List(parts, 3)
+}

@@ -1,0 +1,65 @@
+package lifecycle
+
+import (
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/drain"
+)
+
+// drainForMaintenance makes one pass for each request, so that one that is stuck does not keep the others' pods.
+func (l *life) drainForMaintenance(requests []interlockv1.MachineMaintenance) *stop {
+	started := l.record.Maintenance.DrainStartedAt.Time
+	passes := make([]Pass, len(requests))
+	for i := range requests {
+		passes[i] = Pass{Mode: drain.Evict, StartedAt: started, Maintenance: &requests[i].Spec.Drain}
+		if deadline := evictionDeadline(&requests[i], started); !deadline.IsZero() && l.reached(deadline) {
+			passes[i].Mode = drain.Observe
+		}
+	}
+	reports, s := l.drain(passes...)
+	if s != nil {
+		return l.reportDrainTrouble(s)
+	}
+	reason, message := summarizeMaintenance(requests, passes, reports)
+	l.setCondition(interlockv1.DrainingSucceededCondition, statusOf(reason == interlockv1.DrainedReason), reason, message)
+	return nil
+}
+
+// evictionDeadline is zero if there is none. A request that joins a drain under way gets all of its own time.
+func evictionDeadline(request *interlockv1.MachineMaintenance, started time.Time) time.Time {
+	limit := request.Spec.Drain.DeadlineSeconds
+	if limit == nil {
+		return time.Time{}
+	}
+	for _, due := range []*metav1.Time{&request.CreationTimestamp, request.Spec.StartTime} {
+		if due != nil && due.After(started) {
+			started = due.Time
+		}
+	}
+	return timeLimit(started, *limit)
+}
+
+// summarizeMaintenance gives the reason and message of DrainingSucceeded: those of the first unfinished pass, if any.
+func summarizeMaintenance(requests []interlockv1.MachineMaintenance, passes []Pass, reports []drain.Report) (reason, message string) {
+	reason, message = interlockv1.PartiallyDrainedReason, "The pods of the podSelector are gone. Others were left running"
+	for i, report := range reports {
+		switch selector := requests[i].Spec.Drain.PodSelector; {
+		case report.Empty:
+			if selector == nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
+				reason, message = interlockv1.DrainedReason, report.Message
+			}
+		case passes[i].Mode == drain.Observe:
+			return interlockv1.DrainTimedOutReason, fmt.Sprintf(
+				"%s. To go on evicting, raise drain.deadlineSeconds of MachineMaintenance %s", report.Message, requests[i].Name)
+		case report.Blocked:
+			return interlockv1.DrainBlockedReason, report.Message
+		default:
+			return interlockv1.DrainingReason, report.Message
+		}
+	}
+	return reason, message
+}

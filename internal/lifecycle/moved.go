@@ -1,0 +1,35 @@
+package lifecycle
+
+import (
+	"cmp"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+)
+
+// undoMovedDeletion resets a deleting Machine that clusterctl move has brought over alive. Its cordon goes with
+// endMaintenance, which lifts any of Interlock's that nothing asks for.
+func (l *life) undoMovedDeletion() *stop {
+	progress := l.record.Deletion
+	if progress == nil || l.deleting() {
+		return nil
+	}
+	for _, key := range progress.Removed {
+		metav1.SetMetaDataAnnotation(&l.machine.ObjectMeta, key, interlockv1.Owner)
+	}
+	l.record.TakeBack(l.machine, clusterv1.ExcludeNodeDrainingAnnotation)
+	l.record.Deletion, l.record.Hooks = nil, nil
+	l.warn("DeletionUndone", "The Machine was deleting when it was moved here, and arrived alive. Its progress is reset")
+	return nil
+}
+
+// deleteAgainAfterMove is for a Machine that was set aside, and then brought over alive. No owner sees it, so none
+// would delete it. Its hooks are back in place, and hold it as before.
+func (l *life) deleteAgainAfterMove() *stop {
+	if l.record.SetAside == nil || l.deleting() {
+		return nil
+	}
+	return cmp.Or(l.do(Delete{}), &stop{undecided: true})
+}

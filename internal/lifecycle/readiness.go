@@ -1,0 +1,225 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/readiness"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// Writes to the Node are told apart by their purpose, so that each is tried once in a reconcile.
+const (
+	toOpen    = "opening"
+	toJudge   = "readiness"
+	toRelease = "release"
+	toGuard   = "the autoscaler"
+)
+
+// judgeReadiness keeps the Node's taints and record, and the NodeReadyPlusPlus condition.
+func (l *life) judgeReadiness() *stop {
+	if !l.inService() || (l.deleting() && (l.damage != nil || !l.mayStillPass())) {
+		return l.abandonGateHooks(nil)
+	}
+	if !l.gated() {
+		return l.releaseNode()
+	}
+	l.followInPlaceUpdate()
+	if l.Node.Trouble != nil {
+		return l.reportUnreachable(l.Node.Trouble)
+	}
+	if l.node == nil {
+		l.wishes.Urgent = true
+		l.endAdoption()
+		l.setCondition(interlockv1.NodeReadyPlusPlusCondition, metav1.ConditionFalse, interlockv1.WaitingForNodeReason, "the Machine has no Node")
+		return nil
+	}
+	if opened, tried := l.Answers.to(WriteNode{Purpose: toOpen}); tried && opened.Trouble == nil {
+		// That write wakes the Machine again, at ordinary priority. So when many Nodes pass at once, every taint
+		// goes before any condition is written.
+		return &stop{undecided: true}
+	}
+	return l.judgeNode()
+}
+
+// mayStillPass is for a deleting Machine: one that never entered service is not let in on its way out.
+func (l *life) mayStillPass() bool {
+	return conditions.Has(l.machine, interlockv1.NodeReadyPlusPlusCondition) && !inspect.NeverPassed(l.machine, l.record, l.node)
+}
+
+func (l *life) judgeNode() *stop {
+	facts := l.readinessFacts()
+	gates, s := l.checkGates(readiness.Needed(facts))
+	if s != nil {
+		return s
+	}
+	facts.Check = gates.check
+	verdict, unchecked := readiness.Judge(facts)
+	if unchecked == nil && gains(l.node, verdict.Node, interlockv1.DegradedTaint) {
+		if facts.DegradedCapReached, s = l.degradedCapReached(); s != nil {
+			return s
+		}
+		verdict, unchecked = readiness.Judge(facts)
+	}
+	// A Node whose gates cannot be checked may need its start-up taint all the same.
+	if s := l.writeVerdict(facts, verdict); s != nil {
+		return s
+	}
+	if unchecked != nil {
+		return l.reportUnreachable(gates.trouble)
+	}
+	if s := l.abandonGateHooks(gates.hooks); s != nil {
+		return s
+	}
+	return l.reportVerdict(verdict)
+}
+
+func (l *life) readinessFacts() readiness.Facts {
+	reported := conditions.Get(l.Machine, interlockv1.NodeReadyPlusPlusCondition)
+	facts := readiness.Facts{
+		Node: l.node, Scope: readiness.ScopeOf(l.machine, l.record, l.node), Rules: l.Rules.Readiness, Now: l.Now,
+		WaitingSince: l.transitionTime(interlockv1.NodeReadyPlusPlusCondition, metav1.ConditionFalse).Time,
+		Adopt:        l.record.Adopting,
+		Waive:        metav1.HasAnnotation(l.machine.ObjectMeta, interlockv1.WaiveGatesAnnotation),
+		FirstLook:    reported != nil && reported.Reason == interlockv1.WaitingForNodeReason,
+		Updating:     l.record.Updating,
+		MayTaint:     len(l.Policies) > 0 && l.clusterRecord().HadPassedNode,
+	}
+	if l.node.CreationTimestamp.After(facts.WaitingSince) {
+		facts.WaitingSince = l.node.CreationTimestamp.Time
+	}
+	return facts
+}
+
+// clusterRecord is empty if it is damaged, until the Cluster's controller has written it again.
+func (l *life) clusterRecord() state.Cluster {
+	record, _ := state.Read[state.Cluster](l.Cluster)
+	return record
+}
+
+func (l *life) degradedCapReached() (bool, *stop) {
+	count, s := l.ask(CountDegraded{})
+	if s != nil {
+		return false, s
+	}
+	for _, limit := range l.Rules.Readiness.MaxDegraded {
+		if count.Degraded >= policy.Resolve(limit, count.Machines) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+func (l *life) writeVerdict(facts readiness.Facts, verdict readiness.Verdict) *stop {
+	l.wishes.Urgent = readiness.HasTaint(verdict.Node, interlockv1.NotReadyTaint)
+	write := WriteNode{Purpose: toJudge, Wanted: verdict.Node}
+	switch {
+	case gains(verdict.Node, l.node, interlockv1.NotReadyTaint):
+		write.Purpose = toOpen
+	case gains(l.node, verdict.Node, interlockv1.NotReadyTaint):
+		write.ReportEarlyPods = !readiness.RecordOf(verdict.Node, facts.Scope).PassedBefore
+	}
+	if verdict.Opened && !facts.Adopt && !facts.Waive {
+		write.Notes = []Note{GatesPassed{l.Now.Sub(facts.WaitingSince)}}
+	}
+	return l.writeNode(write)
+}
+
+// writeNode does nothing if the Node is already as wanted.
+func (l *life) writeNode(write WriteNode) *stop {
+	if equality.Semantic.DeepEqual(l.node.Spec, write.Wanted.Spec) && maps.Equal(l.node.Annotations, write.Wanted.Annotations) {
+		return nil
+	}
+	return l.do(write)
+}
+
+func gains(before, after *corev1.Node, taint string) bool {
+	return !readiness.HasTaint(before, taint) && readiness.HasTaint(after, taint)
+}
+
+func (l *life) reportVerdict(verdict readiness.Verdict) *stop {
+	l.recheck(verdict.RecheckAt)
+	remedy, s := l.remediate(verdict.Reason == interlockv1.GatesTimedOutReason)
+	if s == nil && verdict.Passed && !conditions.IsTrue(l.Machine, interlockv1.NodeReadyPlusPlusCondition) {
+		s = l.endStreak()
+	}
+	if s.pending() {
+		return s
+	}
+	if remedy != "" {
+		verdict.Message += ". " + remedy
+	}
+	l.endAdoption()
+	if verdict.Passed {
+		delete(l.machine.Annotations, interlockv1.WaiveGatesAnnotation)
+	}
+	l.setCondition(interlockv1.NodeReadyPlusPlusCondition, statusOf(verdict.Passed), verdict.Reason, verdict.Message)
+	return s
+}
+
+// followInPlaceUpdate starts a new round of gates for each in-place update.
+func (l *life) followInPlaceUpdate() {
+	updating := conditions.IsTrue(l.machine, clusterv1.MachineUpdatingCondition) ||
+		metav1.HasAnnotation(l.machine.ObjectMeta, clusterv1.UpdateInProgressAnnotation)
+	if updating && !l.record.Updating {
+		l.record.Round++
+	}
+	l.record.Updating = updating
+}
+
+// reportUnreachable lets a passed condition stand for a grace period, so that a short outage does not make a whole
+// pool unavailable.
+func (l *life) reportUnreachable(trouble *Trouble) *stop {
+	if trouble.Kind != Unreachable {
+		return troubled(trouble)
+	}
+	passed := conditions.IsTrue(l.machine, interlockv1.NodeReadyPlusPlusCondition)
+	if !passed || l.reached(cmp.Or(trouble.Since, l.Now).Add(l.RemoteGracePeriod)) {
+		l.setCondition(interlockv1.NodeReadyPlusPlusCondition, metav1.ConditionUnknown, interlockv1.WorkloadUnreachableReason, trouble.Message)
+	}
+	return nil
+}
+
+// releaseNode takes Interlock's things off a Machine that nothing gates, and off its Node.
+func (l *life) releaseNode() *stop {
+	if s := l.abandonGateHooks(nil); s != nil {
+		return s
+	}
+	s := l.untaintUngated()
+	if !s.pending() {
+		conditions.Delete(l.machine, interlockv1.NodeReadyPlusPlusCondition)
+		l.record.Round, l.record.Updating = 0, false
+		l.record.TakeBack(l.machine, clusterv1.RemediateMachineAnnotation)
+	}
+	return s
+}
+
+// untaintUngated also lets in a Node that its kubelet tainted and that never had a policy. Like any Node with no
+// gates, it passes by being Ready.
+func (l *life) untaintUngated() *stop {
+	if l.node == nil {
+		return nil
+	}
+	ours := conditions.Has(l.Machine, interlockv1.NodeReadyPlusPlusCondition) || state.Has(l.node) ||
+		metav1.HasAnnotation(l.node.ObjectMeta, interlockv1.TaintedAtAdmissionAnnotation)
+	if !ours && (!l.hasStartUpTaint() || !readiness.IsReady(l.node)) {
+		return nil
+	}
+	write := WriteNode{Purpose: toRelease, Wanted: l.node.DeepCopy()}
+	readiness.Release(write.Wanted)
+	if !ours {
+		write.Notes = []Note{warning("NoPolicy", fmt.Sprintf(
+			"Node %s registered with the start-up taint, but no LifecyclePolicy governs this Machine. It is Ready, so the taint is removed", l.node.Name))}
+	}
+	return l.writeNode(write)
+}

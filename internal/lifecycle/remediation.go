@@ -1,0 +1,95 @@
+package lifecycle
+
+import (
+	"cmp"
+
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/readiness"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// remediate hands a Machine whose gates have timed out to its MachineHealthCheck, and returns what to say about that.
+func (l *life) remediate(timedOut bool) (string, *stop) {
+	const marked = "It is marked for remediation"
+	rules := l.Rules.Readiness
+	switch {
+	case l.deleting():
+		return "", nil
+	case !timedOut:
+		l.record.TakeBack(l.machine, clusterv1.RemediateMachineAnnotation)
+		return "", nil
+	case rules.OnTimeout != interlockv1.ReadinessTimeoutRemediate:
+		l.record.TakeBack(l.machine, clusterv1.RemediateMachineAnnotation)
+		return "To go on, fix the cause, delete the Machine, or annotate it with " + interlockv1.WaiveGatesAnnotation, nil
+	case annotations.HasRemediateMachine(l.machine):
+		return marked, nil
+	}
+	answer, s := l.ask(ReadPool{})
+	if s != nil {
+		return "", s
+	}
+	pool := answer.Pool
+	if obstacle := l.obstacleToRemediation(pool); obstacle != "" {
+		return "It is not remediated, because " + obstacle, nil
+	}
+
+	// The Cluster's record counts the pool's remediations in a row. A new template starts the count again.
+	record := l.clusterRecord()
+	streak := record.Remediations[pool.Owner.String()]
+	if revision := cmp.Or(pool.Revision, pool.Owner.Name+"@"+l.machine.Spec.Version); streak.Revision != revision {
+		streak = state.Streak{Revision: revision}
+	}
+	if streak.Machine != l.machine.Name {
+		if why, until := readiness.BackOff(streak, rules, l.Now); why != "" {
+			l.recheck(until)
+			return why, nil
+		}
+		streak.Count, streak.Machine, streak.At = streak.Count+1, l.machine.Name, l.stamp()
+		if record.Remediations == nil {
+			record.Remediations = map[string]state.Streak{}
+		}
+		record.Remediations[pool.Owner.String()] = streak
+		if s := l.do(WriteCluster{record}); s != nil {
+			return "", s
+		}
+	}
+	l.record.Add(l.machine, clusterv1.RemediateMachineAnnotation, "")
+	l.warn("Remediating", "The gates timed out, so the Machine is marked for remediation (%d of at most %d in a row)", streak.Count, rules.MaxRemediations)
+	return marked, nil
+}
+
+func (l *life) obstacleToRemediation(pool PoolView) string {
+	switch {
+	case !pool.Exists:
+		return "it has no owner that would replace it"
+	case pool.InOldSet:
+		return "its MachineSet is old: the rollout removes it"
+	case annotations.HasSkipRemediation(l.machine):
+		return "it has the annotation " + clusterv1.MachineSkipRemediationAnnotation
+	case !pool.HealthChecked:
+		return "no MachineHealthCheck selects it. To go on, create one"
+	default:
+		return ""
+	}
+}
+
+// endStreak forgets a pool's remediations once the last Machine that was counted, or one made since, has passed.
+func (l *life) endStreak() *stop {
+	record := l.clusterRecord()
+	if len(record.Remediations) == 0 {
+		return nil
+	}
+	answer, s := l.ask(ReadPool{})
+	if s != nil || answer.Pool.Outdated {
+		return s
+	}
+	pool := answer.Pool.Owner.String()
+	if streak, exists := record.Remediations[pool]; !exists || (l.machine.CreationTimestamp.Before(&streak.At) && streak.Machine != l.machine.Name) {
+		return nil
+	}
+	delete(record.Remediations, pool)
+	return l.do(WriteCluster{record})
+}

@@ -1,0 +1,85 @@
+package lifecycle
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// Result is what Step has decided.
+type Result struct {
+	// Undecided means that nothing is to be stored or done. Only the Wishes are set.
+	Undecided bool
+	// Machine is the Machine as it should be, with its record and conditions.
+	Machine *clusterv1.Machine
+	// Effect is what has to happen before Step can go further. It is nil when Step has reached the end.
+	Effect Effect
+
+	// Node is set, at the end, if the Node's copies of the Machine's conditions are out of date.
+	Node *corev1.Node
+	// ClaimFields is set, at the end, if what the webhook added to the Machine still has no field manager.
+	ClaimFields bool
+
+	// Transitions are to be told once the conditions are stored, and Notes once all of the Machine is.
+	Transitions, Notes []Note
+	Wishes
+}
+
+// Wishes are about the Machine's next reconcile.
+type Wishes struct {
+	// RecheckAt is when time alone changes the result.
+	RecheckAt time.Time
+	// Urgent puts the Machine first in the queue, because pods are waiting for its Node.
+	Urgent bool
+	// AsksBoard has the Cluster planned, and the Machine woken with the answer.
+	AsksBoard bool
+	// Ungoverned is to come back as Facts.SeenUngoverned.
+	Ungoverned bool
+}
+
+// Note is something to tell people once it is true: an Event or a measurement.
+type Note interface{ isNote() }
+
+// The notes.
+type (
+	// Event is a Kubernetes event on the Machine.
+	Event struct{ Type, Reason, Message string }
+	// GatesPassed is how long a Node took to pass.
+	GatesPassed struct{ Took time.Duration }
+	// HoldEnded is how long the Machine was held for one reason.
+	HoldEnded struct {
+		Reason string
+		Took   time.Duration
+	}
+	// DrainFinished is how a drain ended.
+	DrainFinished struct {
+		Outcome string
+		Took    time.Duration
+	}
+	// HookFinished is how a hook's run ended.
+	HookFinished struct {
+		Phase  interlockv1.HookPhase
+		Result state.HookResult
+	}
+)
+
+func (Event) isNote()         {}
+func (GatesPassed) isNote()   {}
+func (HoldEnded) isNote()     {}
+func (DrainFinished) isNote() {}
+func (HookFinished) isNote()  {}
+
+func (l *life) inform(reason, format string, args ...any) {
+	l.notes = append(l.notes, Event{corev1.EventTypeNormal, reason, fmt.Sprintf(format, args...)})
+}
+
+func (l *life) warn(reason, format string, args ...any) {
+	l.notes = append(l.notes, warning(reason, fmt.Sprintf(format, args...)))
+}
+
+func warning(reason, message string) Event { return Event{corev1.EventTypeWarning, reason, message} }

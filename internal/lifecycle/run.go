@@ -1,0 +1,49 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+)
+
+// maxSteps stops a bug from keeping a worker for ever. Each hook takes three steps at most, and all else about ten.
+const maxSteps = 2000
+
+// World is everything outside Step. An error from it ends the run, as a conflict must.
+type World interface {
+	// Store writes the difference between facts.Machine and the result, and returns the Machine as it is then.
+	// It fails if the Machine has changed since it was read.
+	Store(ctx context.Context, facts Facts, result Result) (*clusterv1.Machine, error)
+	// Do carries an effect out. A failure that Step should know of is no error, but the answer's Trouble.
+	Do(ctx context.Context, facts Facts, effect Effect) (Answer, error)
+}
+
+// Run takes a Machine as far as it can go now.
+func Run(ctx context.Context, world World, facts Facts) (Wishes, error) {
+	for range maxSteps {
+		result := Step(facts)
+		if result.Undecided {
+			return result.Wishes, nil
+		}
+
+		// Nothing outside is changed before the decisions that led to it are stored. So whatever Interlock has
+		// done, the Machine says why, also after a crash or a conflict. This is the only place that sees to that.
+		if result.Effect == nil || result.Effect.reach() != onlyLooks {
+			stored, err := world.Store(ctx, facts, result)
+			if err != nil || result.Effect == nil {
+				return result.Wishes, err
+			}
+			facts.Machine, result.Machine = stored, stored
+		}
+
+		decided := facts
+		decided.Machine = result.Machine
+		answer, err := world.Do(ctx, decided, result.Effect)
+		if err != nil {
+			return result.Wishes, err
+		}
+		facts.Learn(result.Effect, answer)
+	}
+	return Wishes{}, fmt.Errorf("no end after %d steps", maxSteps)
+}

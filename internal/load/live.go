@@ -1,0 +1,72 @@
+package load
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const (
+	// maxFetched is how many Machines are fetched one by one before a whole list is the cheaper way.
+	maxFetched = 50
+	// pageSize bounds the memory that decoding a list takes.
+	pageSize = 250
+)
+
+// liveMachines asks the API server which Machines there are, at which versions. That list is far cheaper to decode
+// than whole Machines, and a cached Machine of the same version is the same Machine.
+func liveMachines(ctx context.Context, api, cache client.Reader, cluster *clusterv1.Cluster) ([]clusterv1.Machine, error) {
+	inNamespace, ofCluster := client.InNamespace(cluster.Namespace), labelled(cluster.Name)
+	versions := &metav1.PartialObjectMetadataList{}
+	versions.SetGroupVersionKind(clusterv1.GroupVersion.WithKind("MachineList"))
+	if err := api.List(ctx, versions, inNamespace, ofCluster); err != nil {
+		return nil, fmt.Errorf("listing the versions of Machines: %w", err)
+	}
+	missing := make(map[string]string, len(versions.Items))
+	for i := range versions.Items {
+		missing[versions.Items[i].Name] = versions.Items[i].ResourceVersion
+	}
+	cached, err := CachedMachines(ctx, cache, cluster)
+	if err != nil {
+		return nil, err
+	}
+	machines := cached[:0]
+	for i := range cached {
+		if missing[cached[i].Name] == cached[i].ResourceVersion {
+			delete(missing, cached[i].Name)
+			machines = append(machines, cached[i])
+		}
+	}
+	if len(missing) > maxFetched {
+		return listInPages(ctx, api, inNamespace, ofCluster)
+	}
+	for name := range missing {
+		machine := clusterv1.Machine{}
+		switch err := api.Get(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: name}, &machine); {
+		case err == nil:
+			machines = append(machines, machine)
+		case client.IgnoreNotFound(err) != nil:
+			return nil, fmt.Errorf("reading Machine %s: %w", name, err)
+		}
+	}
+	return machines, nil
+}
+
+func listInPages(ctx context.Context, api client.Reader, options ...client.ListOption) ([]clusterv1.Machine, error) {
+	var machines []clusterv1.Machine
+	for next := ""; ; {
+		var page clusterv1.MachineList
+		if err := api.List(ctx, &page, append(options, client.Limit(pageSize), client.Continue(next))...); err != nil {
+			return nil, fmt.Errorf("listing Machines: %w", err)
+		}
+		for i := range page.Items {
+			trim(&page.Items[i])
+		}
+		if machines, next = append(machines, page.Items...), page.Continue; next == "" {
+			return machines, nil
+		}
+	}
+}

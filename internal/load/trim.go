@@ -1,0 +1,27 @@
+package load
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Trim drops what the manager never reads from an object on its way into the cache. That is safe because the
+// manager only ever writes patches.
+func Trim(object any) (any, error) {
+	if o, ok := object.(client.Object); ok {
+		trim(o)
+	}
+	return object, nil
+}
+
+func trim(object client.Object) {
+	object.SetManagedFields(nil)
+	switch o := object.(type) {
+	case *clusterv1.Machine:
+		o.Status.Deprecated = nil
+	case *clusterv1.MachineSet:
+		delete(o.Annotations, corev1.LastAppliedConfigAnnotation)
+		o.Status.Conditions = nil
+	}
+}
