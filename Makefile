@@ -17,7 +17,8 @@ INSTALL_TOOLS := hack/tools.sh "$(INTERLOCK_TOOLS)"
 # The race detector needs a build of its own. It goes faster without debug information, without a second run of vet,
 # and without kustomize's Go plugins, which would bring in the C linker.
 UNIT_FLAGS := -race -vet=off -gcflags=all=-dwarf=false -tags=kustomize_disable_go_plugin_support
-UNIT_PACKAGES = $(shell go list ./... | grep -vE '/test/(e2e|sandbox|demo|bench|chaos)(/|$$)')
+# The lifecycle starts no goroutine, and the race detector would only slow its simulation down.
+UNIT_PACKAGES = $(shell go list ./... | grep -vE '/(internal/lifecycle|test/(e2e|sandbox|demo|bench|chaos))(/|$$)')
 
 .PHONY: help
 help: ## List the targets
@@ -46,6 +47,7 @@ test: ## Run the unit tests, then the e2e tests
 .PHONY: test-unit
 test-unit: ## Run the unit tests with the race detector (RUN=pattern picks some)
 	@go test $(UNIT_FLAGS) -run '$(RUN)' $(UNIT_PACKAGES)
+	@go test -run '$(RUN)' ./internal/lifecycle
 
 .PHONY: test-e2e
 test-e2e: build tools ## Run the e2e tests on the sandbox (RUN=pattern picks some)
@@ -59,11 +61,11 @@ fuzz: ## Fuzz the parsers of windows and records, each for FUZZ_TIME
 .PHONY: lint
 lint: ## Run go vet and golangci-lint
 	@$(INSTALL_TOOLS) golangci-lint
-	go vet ./...
+	go vet -tags upgrade ./...
 	"$(INTERLOCK_TOOLS)/golangci-lint" run
 
 .PHONY: generate
-generate: ## Regenerate deep-copy code, CRDs, RBAC and webhook manifests
+generate: ## Regenerate deep-copy code, manifests and the docs' tables of holds
 	@$(INSTALL_TOOLS) controller-gen
 	hack/generate.sh "$(INTERLOCK_TOOLS)/controller-gen"
 

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Installs development tools into a cache outside the checkout, keyed by version, and links them into one folder.
 #
-#   hack/tools.sh DIR TOOL...    TOOL: kubernetes, cluster-api, clusterctl, kwok, controller-gen, golangci-lint
+#   hack/tools.sh DIR TOOL...    TOOL: kubernetes, cluster-api, clusterctl, kwok, controller-gen, golangci-lint,
+#                                      released-manager (Interlock at $RELEASED_COMMIT)
 #
 # K8S_SOURCE=conda|go picks where the Kubernetes binaries come from; the default is conda if micromamba is on PATH.
 set -euo pipefail
@@ -70,6 +71,20 @@ kubernetes_from_go() {
 	from_go etcd $module "$(module_version $module go.etcd.io/etcd/server/v3)" go.etcd.io/etcd/server/v3 -ldflags '-s -w'
 }
 
+released_manager() {
+	local binary=$cache/manager-$RELEASED_COMMIT source
+	if [[ ! -x $binary ]]; then
+		echo "Building the manager of commit $RELEASED_COMMIT (once)" >&2
+		git -C "$root" cat-file -e "$RELEASED_COMMIT^{commit}" || { echo "A shallow clone needs 'git fetch --unshallow'." >&2 && exit 1; }
+		source=$(mktemp -d)
+		git -C "$root" archive "$RELEASED_COMMIT" | tar -x -C "$source"
+		go -C "$source" build -buildvcs=false -ldflags '-s -w' -o "$binary.$$" .
+		mv "$binary.$$" "$binary"
+		rm -rf "$source"
+	fi
+	link released-manager "$binary"
+}
+
 for tool in "$@"; do
 	case $tool in
 	kubernetes)
@@ -90,6 +105,7 @@ for tool in "$@"; do
 		link cluster-api "$(go -C "$root/hack/tools" list -m -f '{{.Dir}}' sigs.k8s.io/cluster-api)"
 		;;
 	clusterctl) from_module clusterctl sigs.k8s.io/cluster-api cmd/clusterctl ;;
+	released-manager) released_manager ;;
 	kwok) from_module kwok sigs.k8s.io/kwok cmd/kwok ;;
 	controller-gen) from_module controller-gen sigs.k8s.io/controller-tools cmd/controller-gen ;;
 	golangci-lint)

@@ -123,7 +123,8 @@ func TestANamesakeInheritsNothing(t *testing.T) {
 func TestAFailedLiveReadIsReportedAndTriedAgain(t *testing.T) {
 	g, s := NewWithT(t), newScene(t)
 	s.liveErr = errors.New("no answer")
-	g.Expect(s.plan("a")).Error().To(MatchError(ErrManagement))
+	_, err := s.plan("a")
+	g.Expect(err).To(MatchError(ErrManagement))
 	g.Expect(s.read("a")).To(And(HaveField("Err", MatchError(ErrManagement)), HaveField("Decision", BeZero())))
 	s.liveErr = nil
 	g.Expect(s.plan()).To(HaveField("Wake", ConsistOf("a")))

@@ -125,7 +125,7 @@ func (d *deletion) waitForOtherPreDrainHooks() *stop {
 func (d *deletion) runPreDrainHooks() *stop { return d.runHooks(interlockv1.PhasePreDrain) }
 
 func (d *deletion) waitForClusterAPI() *stop {
-	if d.Teardown || inspect.AtPreTerminate(d.machine) || !d.keepsInstance() {
+	if d.Teardown || inspect.AtPreTerminate(d.machine) || !d.keepsInstance() || d.stage() == stage.Terminated {
 		return nil
 	}
 	return holding(interlockv1.WaitingForClusterAPIReason, "Cluster API has yet to finish its own drain and see the volumes detached")

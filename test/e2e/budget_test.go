@@ -76,7 +76,10 @@ func TestOneBudgetCoversAllPoolsThroughRestartsAndAChangeOfLeader(t *testing.T) 
 	e.must(hdd.SetImage(e.ctx, sandbox.GoodImage))
 	e.Eventually(e.machine(last)).Should(beHeld(interlockv1.WaitingForDrainSlotReason, first))
 
-	e.must(e.manager.Restart(e.ctx))
+	e.manager.Kill()
+	e.eraseHeld(second)
+	e.must(e.manager.Start(e.ctx))
+	e.Eventually(e.machine(second)).Should(beHeld(interlockv1.WaitingForDrainSlotReason, first))
 	e.Consistently(e.servingNodes(ssd), 3*time.Second).Should(ContainElement(second))
 
 	t.Log("a new manager finds the slot free and both asking at once, and serves the longest-waiting first")

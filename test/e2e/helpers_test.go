@@ -287,6 +287,13 @@ func (e *env) terminated(name string) sim.Termination {
 	return termination
 }
 
+// eraseHeld takes the Held condition off a Machine. When it is back, a manager has looked at the Machine since.
+func (e *env) eraseHeld(name string) {
+	e.t.Helper()
+	machine := &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Namespace: e.Namespace, Name: name}}
+	e.must(e.Management.EditStatus(e.ctx, machine, func() { meta.RemoveStatusCondition(&machine.Status.Conditions, interlockv1.HeldCondition) }))
+}
+
 // beDrained matches a Termination of a Node that was cordoned and empty, on a Machine that said so.
 func beDrained() types.GomegaMatcher {
 	return And(HaveField("Drained()", true), HaveField("Machine", haveCondition(interlockv1.DrainingSucceededCondition, metav1.ConditionTrue, "")))

@@ -46,7 +46,8 @@ func TestManagerKilledAtEachWait(t *testing.T) {
 	e.Eventually(e.machine(replacement)).Should(failGates(`"cni"`))
 	e.Eventually(e.machine(old)).Should(beHeld(interlockv1.WaitingForReplacementReason, replacement))
 
-	whileDead(func() {})
+	whileDead(func() { e.eraseHeld(old) })
+	e.Eventually(e.machine(old)).Should(beHeld(interlockv1.WaitingForReplacementReason, replacement))
 	e.Consistently(e.servingNodes(pool)).Should(ConsistOf(old))
 
 	whileDead(func() { e.must(e.SetAgents(e.ctx, replacement, sandbox.Running)) })
@@ -56,14 +57,15 @@ func TestManagerKilledAtEachWait(t *testing.T) {
 	whileDead(func() { e.must(app.SetBudget(e.ctx, 1)) })
 	e.Eventually(e.machine(old)).Should(haveCondition(clusterv1.MachineDeletingCondition, metav1.ConditionTrue, clusterv1.MachineDeletingWaitingForPreTerminateHookReason))
 
-	// A pod slips onto the drained Node, which the last look must find.
+	// A pod slips onto the drained Node, which the last look must find. Its finalizer keeps it there when evicted.
+	var late *corev1.Pod
 	whileDead(func() {
-		template := e.PodTemplate("late")
-		template.Name, template.Namespace, template.Spec.NodeName = "late", e.Namespace, old
-		e.must(e.Workload.Create(e.ctx, &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}))
+		late = e.barePodOn(old, "late", func(pod *corev1.Pod) { pod.Finalizers = []string{"example.com/linger"} })
 		e.must(e.EditMachine(e.ctx, old, func(m *clusterv1.Machine) { delete(m.Annotations, otherHook) }))
-		e.Consistently(e.InstanceRunning, 3*time.Second).WithArguments(old).Should(BeTrue())
 	})
+	e.Eventually(e.machine(old)).Should(haveCondition(interlockv1.HeldCondition, metav1.ConditionTrue, "", e.Namespace+"/late"))
+	e.Consistently(e.InstanceRunning, 3*time.Second).WithArguments(old).Should(BeTrue())
+	e.must(e.Workload.Edit(e.ctx, late, func() { late.Finalizers = nil }))
 	e.Expect(e.terminated(old)).To(beDrained())
 	e.Expect(e.settled(pool)).To(ConsistOf(replacement))
 	e.must(app.WaitReady(e.ctx))

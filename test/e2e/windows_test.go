@@ -77,6 +77,8 @@ func TestWindows(t *testing.T) {
 	t.Log("a drain that has started finishes")
 	schedule(tonight, freezeUntil(farOff))
 	e.Eventually(latest(e, policy)).Should(HaveField("Status.ObservedGeneration", policy.Generation))
+	e.eraseHeld(old)
+	e.Eventually(e.machine(old)).Should(beHeld(interlockv1.DrainBlockedReason))
 	e.must(app.SetBudget(e.ctx, 1))
 	e.Expect(e.terminated(old)).To(beDrained())
 }

@@ -14,8 +14,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/wake"
 )
 
 // stray is a Node that the admission policy tainted, and that is no Machine's.
@@ -40,12 +42,11 @@ func (r *Reconciler) untaintStrays(ctx context.Context, s *scope) (ctrl.Result, 
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	var result ctrl.Result
+	now := r.Clock.Now()
+	var next time.Time
 	for _, found := range findMarked(s, nodes).strays {
-		if left := found.patience - r.Clock.Since(found.node.CreationTimestamp.Time); found.patience > 0 && left > 0 {
-			if result.RequeueAfter == 0 || left < result.RequeueAfter {
-				result.RequeueAfter = left
-			}
+		if due := found.node.CreationTimestamp.Add(found.patience); found.patience > 0 && due.After(now) {
+			next = wake.Earliest(next, due)
 			continue
 		}
 		freed := found.node.DeepCopy()
@@ -56,7 +57,7 @@ func (r *Reconciler) untaintStrays(ctx context.Context, s *scope) (ctrl.Result, 
 		}
 		ctrl.LoggerFrom(ctx).Info("Untainted a Node that has no Machine", "Node", klog.KObj(freed))
 	}
-	return result, nil
+	return reconciling.At(next, now), nil
 }
 
 func findMarked(s *scope, nodes []*corev1.Node) marked {

@@ -129,3 +129,8 @@ func TestWhyAnOldMachineIsNotEvenDeleting(t *testing.T) {
 	g.Expect(e.Unseen).To(Equal("forbidden"))
 	g.Expect(e.Fixes[len(e.Fixes)-1]).To(And(HaveField("Override", true), HaveField("Command", "kubectl interlock release m1 -n fleet --context 'my cluster'")))
 }
+
+func TestWhyFollowsTheHeadOfALongLine(t *testing.T) {
+	e := explain(t, pool(3, []trait{held(interlockv1.WaitingForReplacementReason, "")}, []trait{held(interlockv1.WaitingForReplacementReason, "m2")}, []trait{pending}))
+	NewWithT(t).Expect(e.Cause.Causes).To(ConsistOf(HaveField("Name", "m2")))
+}

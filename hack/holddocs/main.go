@@ -1,0 +1,87 @@
+// Command holddocs writes the parts of the docs that come from the table of hold reasons. `make generate` runs it.
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/capi-interlock/interlock/internal/hold"
+)
+
+const (
+	begin = "<!-- Written by `make generate` from internal/hold. -->\n"
+	end   = "<!-- End of the written part. -->\n"
+
+	conditionsPage = "docs/conditions.md"
+	runbooksPage   = "docs/runbooks.md"
+)
+
+func main() {
+	log.SetFlags(0)
+	if err := errors.Join(checkRunbooks(), fill(conditionsPage, reasons()), fill(runbooksPage, index())); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func checkRunbooks() error {
+	page, err := os.ReadFile(runbooksPage)
+	for _, r := range hold.Reasons {
+		if heading := "## " + section(r); r.Holds() && !strings.Contains(string(page), "\n"+heading+"\n") {
+			err = errors.Join(err, fmt.Errorf("%s has no section %q", runbooksPage, heading))
+		}
+	}
+	return err
+}
+
+func section(r hold.Reason) string { return cmp.Or(r.Runbook, r.Name) }
+
+func link(page string, r hold.Reason) string {
+	return fmt.Sprintf("[`%s`](%s#%s)", r.Name, page, strings.ToLower(section(r)))
+}
+
+func reasons() string {
+	table := "| Status | Reason | The Machine waits for |\n|---|---|---|\n"
+	for _, r := range hold.Reasons {
+		if r.Holds() {
+			table += fmt.Sprintf("| True | %s | %s |\n", link("runbooks.md", r), r.WaitsFor)
+		} else {
+			table += fmt.Sprintf("| False | `%s` | %s |\n", r.Name, r.WaitsFor)
+		}
+	}
+	return table
+}
+
+func index() string {
+	row := func(title string, outlooks ...hold.Outlook) string {
+		var links []string
+		for _, r := range hold.Reasons {
+			if slices.Contains(outlooks, r.Outlook) {
+				links = append(links, link("", r))
+			}
+		}
+		return fmt.Sprintf("| %s | %s |\n", title, strings.Join(links, ", "))
+	}
+	return "| The hold | Reasons of `Held` |\n|---|---|\n" +
+		row("needs you", hold.NeedsPerson, hold.StallsPolicy) +
+		row("ends when its cause does", hold.Moving) +
+		row("is what you asked for", hold.AtRest)
+}
+
+// fill replaces what stands between the two marks.
+func fill(path, text string) error {
+	page, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	before, rest, _ := strings.Cut(string(page), begin)
+	_, after, found := strings.Cut(rest, end)
+	if !found {
+		return fmt.Errorf("%s lacks the lines %q and %q", path, begin, end)
+	}
+	return os.WriteFile(path, []byte(before+begin+text+"\n"+end+after), 0o644)
+}

@@ -1,0 +1,284 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/drain"
+	"github.com/capi-interlock/interlock/internal/fleet/fleettest"
+	"github.com/capi-interlock/interlock/internal/hook"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// scene is one Machine, and the answers that its effects get. The table tests change it and call Step to the end.
+type scene struct {
+	Facts
+	t    *testing.T
+	spec *interlockv1.LifecyclePolicySpec
+
+	pods drain.Report
+	// hookHolds has the reason of each hook that has not succeeded.
+	hookHolds map[string]string
+	// answers take the place of the usual ones, by the name of the effect's type.
+	answers map[string]Answer
+
+	// These are about the last reconcile. Changes and Looks are its effects, and Events the reasons of its events.
+	Changes, Looks, Events []string
+	Wishes
+}
+
+// newScene has a Machine under one policy, and a Node that was born tainted and has yet to be looked at.
+func newScene(t *testing.T) *scene {
+	s := &scene{t: t, hookHolds: map[string]string{}, answers: map[string]Answer{}, pods: drain.Report{Empty: true}}
+	s.spec = &interlockv1.LifecyclePolicySpec{Readiness: interlockv1.Readiness{Gates: []interlockv1.Gate{agentGate}}}
+	s.Now, s.Settings, s.Cluster = fleettest.Noon, settings, &clusterv1.Cluster{}
+	state.Write(s.Cluster, state.Cluster{HadPassedNode: true})
+	s.Machine = new(fleettest.Machine("m", "v1"))
+	s.Machine.CreationTimestamp, s.Machine.Annotations = metav1.NewTime(s.Now), map[string]string{}
+	s.Machine.Labels = map[string]string{clusterv1.MachineSetNameLabel: "v1", "pool": "workers"}
+	s.Node.Node = newNode("m", s.Now, startUpTaint)
+	return s
+}
+
+// then does these things in order. Only a reconcile lets Interlock act.
+func (s *scene) then(acts ...act) *scene {
+	for _, act := range acts {
+		act(s)
+	}
+	return s
+}
+
+type act func(*scene)
+
+func all(acts ...act) act { return func(s *scene) { s.then(acts...) } }
+
+// reconciled also checks that Step leaves its facts alone.
+func reconciled(s *scene) {
+	s.Policies = nil
+	if s.spec != nil {
+		s.Policies = policy.NewSet([]interlockv1.LifecyclePolicy{{
+			ObjectMeta: metav1.ObjectMeta{Name: "all", CreationTimestamp: metav1.NewTime(fleettest.Noon)}, Spec: *s.spec,
+		}})
+	}
+	s.Rules, s.Changes, s.Looks, s.Events = s.Policies.Merge(), nil, nil, nil
+	given := s.Facts
+	before := []any{given.Machine.DeepCopy(), given.Node.Node.DeepCopy(), given.Cluster.DeepCopy()}
+	wishes, err := Run(s.t.Context(), s, given)
+	s.Wishes = wishes
+	g := NewWithT(s.t)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect([]any{given.Machine, given.Node.Node, given.Cluster}).To(Equal(before))
+}
+
+func (s *scene) Store(_ context.Context, _ Facts, result Result) (*clusterv1.Machine, error) {
+	s.Machine = result.Machine.DeepCopy()
+	if result.Node != nil {
+		s.Node.Node = result.Node.DeepCopy()
+	}
+	s.note(slices.Concat(result.Transitions, result.Notes))
+	return result.Machine, nil
+}
+
+func (s *scene) note(notes []Note) {
+	for _, note := range notes {
+		if event, isEvent := note.(Event); isEvent {
+			s.Events = append(s.Events, event.Reason)
+		}
+	}
+}
+
+func (s *scene) Do(_ context.Context, facts Facts, effect Effect) (Answer, error) {
+	kind := reflect.TypeOf(effect).Name()
+	if effect.reach() == onlyLooks {
+		s.Looks = append(s.Looks, kind)
+	} else {
+		s.Changes = append(s.Changes, describeChange(kind, effect))
+	}
+	answer, canned := s.answers[kind]
+	if !canned {
+		answer = s.usualAnswer(facts, effect)
+	}
+	if answer.Node != nil {
+		s.Node = *answer.Node
+	}
+	if answer.Cluster != nil {
+		s.Cluster = answer.Cluster
+	}
+	return answer, nil
+}
+
+func describeChange(kind string, effect Effect) string {
+	switch e := effect.(type) {
+	case Drain:
+		return map[drain.Mode]string{drain.Force: "Force", drain.Evict: "Evict", drain.Observe: "Evict"}[e.Passes[0].Mode]
+	case StepHook:
+		return "hook " + e.Name
+	default:
+		return kind
+	}
+}
+
+func (s *scene) usualAnswer(facts Facts, effect Effect) Answer {
+	node := s.Node.Node.DeepCopy()
+	switch e := effect.(type) {
+	case ReadNode:
+		return Answer{Trouble: s.Node.Trouble}
+	case ReadPolicies:
+		return Answer{Policies: s.Policies.Names()}
+	case ReadPool:
+		return Answer{Pool: PoolView{Owner: fleettest.Workers, Exists: true, HealthChecked: true, Revision: "v1"}}
+	case CheckGates:
+		return checked(facts, e)
+	case Claim:
+		return Answer{Claimed: true}
+	case Drain:
+		return Answer{Reports: slices.Repeat([]drain.Report{s.pods}, len(e.Passes))}
+	case StepHook:
+		if reason := s.hookHolds[e.Name]; reason != "" {
+			return Answer{Hook: hook.Progress{Reason: reason, Run: state.HookRun{Action: "a"}}}
+		}
+		return Answer{Hook: hook.Progress{Done: true, Run: state.HookRun{Action: "a", Result: state.HookSucceeded}}}
+	case WriteCluster:
+		cluster := s.Cluster.DeepCopy()
+		state.Write(cluster, e.Record)
+		return Answer{Cluster: cluster}
+	case WriteNode:
+		node = e.Wanted
+		s.note(e.Notes)
+	case Cordon:
+		cordonedByUs(node)
+	case Uncordon:
+		uncordonedByUs(node)
+	default:
+		return Answer{}
+	}
+	return Answer{Node: &NodeView{Node: node}}
+}
+
+// serving takes two reconciles: the first ends when the taint is off.
+var serving = all(reconciled, reconciled)
+
+func after(d time.Duration) act { return func(s *scene) { s.Now = s.Now.Add(d) } }
+
+func withPolicy(change func(*interlockv1.LifecyclePolicySpec)) act {
+	return func(s *scene) { change(s.spec) }
+}
+
+func withNode(change func(*corev1.Node)) act { return func(s *scene) { change(s.Node.Node) } }
+
+func annotated(key, value string) act { return func(s *scene) { s.Machine.Annotations[key] = value } }
+
+func without(keys ...string) act {
+	return func(s *scene) {
+		for _, key := range keys {
+			delete(s.Machine.Annotations, key)
+		}
+	}
+}
+
+func withCondition(conditionType string, status metav1.ConditionStatus, reason string) act {
+	return func(s *scene) { setStored(s.Machine, conditionType, status, reason) }
+}
+
+func answering(kind string, answer Answer) act { return func(s *scene) { s.answers[kind] = answer } }
+
+func hookHolds(name, reason string) act { return func(s *scene) { s.hookHolds[name] = reason } }
+
+func withPods(report drain.Report) act { return func(s *scene) { s.pods = report } }
+
+func noPolicy(s *scene)    { s.spec = nil }
+func nodeDeleted(s *scene) { s.Node.Node = nil }
+func cutOff(s *scene)      { s.Node = NodeView{Trouble: outage} }
+func goesSilent(s *scene)  { silentSince(s.Now)(s.Node.Node) }
+func agentFails(s *scene)  { s.Node.Node.Labels = nil }
+
+func neverHadNode(s *scene) {
+	s.Node.Node, s.Machine.Status.NodeRef = nil, clusterv1.MachineNodeReference{}
+}
+
+// story is one row of a table: what happens before the last reconcile, and what must be so after it.
+type story struct {
+	acts []act
+	want []types.GomegaMatcher
+}
+
+func when(acts ...act) story { return story{acts: acts} }
+
+func (st story) expect(want ...types.GomegaMatcher) story { return story{st.acts, want} }
+
+func tell(t *testing.T, stories map[string]story) {
+	for name, st := range stories {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t).then(st.acts...).then(reconciled)
+			for _, want := range st.want {
+				NewWithT(t).Expect(s).To(want)
+			}
+		})
+	}
+}
+
+// reports matches by the condition's status and reason, as in "True Drained", or by "" if it is absent.
+func reports(conditionType, want string, messageParts ...string) types.GomegaMatcher {
+	matchers := []types.GomegaMatcher{HavePrefix(want + ":")}
+	for _, part := range messageParts {
+		matchers = append(matchers, ContainSubstring(part))
+	}
+	return WithTransform(func(s *scene) string {
+		c := conditions.Get(s.Machine, conditionType)
+		if c == nil {
+			return ":"
+		}
+		return fmt.Sprintf("%s %s: %s", c.Status, c.Reason, c.Message)
+	}, And(matchers...))
+}
+
+func heldFor(reason string, messageParts ...string) types.GomegaMatcher {
+	return reports(interlockv1.HeldCondition, "True "+reason, messageParts...)
+}
+
+func notHeld(reason string) types.GomegaMatcher {
+	return reports(interlockv1.HeldCondition, "False "+reason)
+}
+
+func makes(want ...string) types.GomegaMatcher {
+	return WithTransform(func(s *scene) string { return strings.Join(s.Changes, ", ") }, Equal(strings.Join(want, ", ")))
+}
+
+func machineField(field string, want any) types.GomegaMatcher {
+	return WithTransform(func(s *scene) *clusterv1.Machine { return s.Machine }, HaveField(field, want))
+}
+
+func nodeField(field string, want any) types.GomegaMatcher {
+	return WithTransform(func(s *scene) *corev1.Node { return s.Node.Node }, HaveField(field, want))
+}
+
+func recordField(field string, want any) types.GomegaMatcher {
+	return WithTransform(func(s *scene) state.Machine { return recordOf(s.Machine) }, HaveField(field, want))
+}
+
+func has(key string) types.GomegaMatcher   { return machineField("Annotations", HaveKey(key)) }
+func lacks(key string) types.GomegaMatcher { return machineField("Annotations", Not(HaveKey(key))) }
+
+func tells(reason string) types.GomegaMatcher {
+	return WithTransform(func(s *scene) []string { return s.Events }, ContainElement(reason))
+}
+
+func wakesIn(d time.Duration) types.GomegaMatcher {
+	return WithTransform(func(s *scene) time.Duration { return s.RecheckAt.Sub(s.Now) }, Equal(d))
+}
+
+var asksBoard = WithTransform(func(s *scene) bool { return s.AsksBoard }, BeTrue())

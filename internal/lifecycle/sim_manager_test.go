@@ -1,0 +1,333 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/board"
+	"github.com/capi-interlock/interlock/internal/drain"
+	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/gate"
+	"github.com/capi-interlock/interlock/internal/hook"
+	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// This file models the manager around the real Run, Step and board. Nothing is reconciled unless something has woken
+// it, so a wake-up that is missing strands a Machine.
+
+var (
+	errCrash    = errors.New("killed")
+	errConflict = errors.New("conflict")
+)
+
+// planKey stands for the board in the queue.
+const planKey = "(board)"
+
+// manager is one process. All of it is lost in a crash.
+type manager struct {
+	*sim
+	gate.Workload
+	board board.Board
+	cache map[string]*clusterv1.Machine
+	// timers have when each key is due. running are being reconciled.
+	timers  map[string]time.Time
+	running sets.Set[string]
+	// calls are the hooks under way, by Machine and key. True is for one that has succeeded.
+	calls map[[2]string]bool
+}
+
+func (s *sim) restart() {
+	s.manager = &manager{sim: s, timers: map[string]time.Time{}, running: sets.New[string](), calls: map[[2]string]bool{}}
+	s.manager.syncCache()
+}
+
+func (m *manager) wake(key string) { m.wakeAt(key, m.now) }
+
+func (m *manager) wakeAt(key string, at time.Time) {
+	if due, set := m.timers[key]; !at.IsZero() && (!set || at.Before(due)) {
+		m.timers[key] = at
+	}
+}
+
+func (m *manager) nodeChanged(name string) {
+	m.wake(name)
+	m.wake(planKey)
+}
+
+func (m *manager) syncCache() bool {
+	for name, machine := range m.machines {
+		if m.cache[name] != machine {
+			m.wake(name)
+		}
+	}
+	if maps.Equal(m.cache, m.machines) {
+		return false
+	}
+	m.cache = maps.Clone(m.machines)
+	m.wake(planKey)
+	return true
+}
+
+// work reconciles one of the keys that are due.
+func (m *manager) work() bool {
+	due := slices.DeleteFunc(slices.Sorted(maps.Keys(m.timers)), func(key string) bool { return m.timers[key].After(m.now) || m.running.Has(key) })
+	if len(due) == 0 {
+		return false
+	}
+	key := due[m.IntN(len(due))]
+	delete(m.timers, key)
+	m.running.Insert(key)
+	defer m.running.Delete(key)
+	if key == planKey {
+		m.plan()
+	} else if m.cache[key] != nil {
+		m.reconcile(m.cache[key])
+	}
+	return true
+}
+
+func (m *manager) plan() {
+	if m.board.Idle() {
+		return
+	}
+	outcome, _ := m.board.Plan(context.Background(), board.Inputs{
+		Cached: func(context.Context) (*fleet.Fleet, error) { return m.fleetOf(m.cache), nil },
+		Live: func(context.Context) (*fleet.Fleet, error) {
+			defer m.meanwhile()
+			return m.fleetOf(m.machines), nil
+		},
+		Workload: m, Now: m.now, DeadAfter: settings.NodeDeadAfter,
+	})
+	for _, name := range outcome.Wake {
+		m.wake(name)
+	}
+	m.wakeAt(planKey, outcome.RecheckAt)
+}
+
+func (m *manager) NodeOf(machine *clusterv1.Machine) (*corev1.Node, error) {
+	if m.unreachable {
+		return nil, outage
+	}
+	return m.instances[machine.Name].node, nil
+}
+
+func (*manager) WatchHeartbeats(string) {}
+
+func (m *manager) viewNode(machine *clusterv1.Machine) *NodeView {
+	if m.unreachable {
+		return &NodeView{Trouble: outage}
+	}
+	return &NodeView{Node: m.instances[machine.Name].node}
+}
+
+func (m *manager) reconcile(machine *clusterv1.Machine) {
+	facts := Facts{
+		Now: m.now, Settings: settings, Cluster: m.cluster, Machine: machine, Node: *m.viewNode(machine),
+		Policies: m.policies(), Rules: m.policies().Merge(), Board: m.board.Read(machine),
+	}
+	facts.Maintenances, facts.NextMaintenance = inspect.ActiveMaintenances(slices.Collect(maps.Values(m.maintenances)), machine.Name, m.now)
+	if facts.Board.Err != nil {
+		facts.BoardTrouble = outage
+	}
+	r := &reconcile{manager: m, name: machine.Name}
+	var world World = r
+	if m.broken.world != nil {
+		world = m.broken.world(r)
+	}
+	wishes, err := Run(context.Background(), world, facts)
+	if r.claimed {
+		m.board.Release(r.name)
+		m.wake(planKey)
+	}
+	if wishes.AsksBoard {
+		m.board.Ask(r.name)
+		m.wake(planKey)
+	}
+	switch {
+	case errors.Is(err, errConflict):
+		m.wakeAt(r.name, m.now.Add(time.Second))
+	case err != nil && !errors.Is(err, errCrash):
+		m.fail(nothingStranded, "%s: %v", r.name, err)
+	case !m.broken.forgetsTimers:
+		m.wakeAt(r.name, wishes.RecheckAt)
+	}
+}
+
+// reconcile is the World of one reconcile.
+type reconcile struct {
+	*manager
+	name    string
+	claimed bool
+}
+
+// at is a point at which others can act, and the process can be killed. Before a write there can be a conflict.
+func (r *reconcile) at(name string, write bool) error {
+	r.meanwhile()
+	if r.sim.manager != r.manager {
+		return errCrash
+	}
+	switch fault := r.faults.next(r.sim, point{name, write}); {
+	case fault == crash:
+		r.seen["crash "+name]++
+		r.restart()
+		return errCrash
+	case fault == conflict && write && r.machines[r.name] != nil:
+		r.seen["conflict "+name]++
+		r.edit(r.name, func(*clusterv1.Machine) {})
+		if r.instances[r.name].node != nil {
+			r.editNode(r.name, func(*corev1.Node) {})
+		}
+	}
+	return nil
+}
+
+func (r *reconcile) writeMachine(point string, read *clusterv1.Machine, change func(*clusterv1.Machine)) (*clusterv1.Machine, error) {
+	if err := r.at("before "+point, true); err != nil {
+		return nil, err
+	}
+	before := r.machines[r.name]
+	if before == nil || before.ResourceVersion != read.ResourceVersion {
+		return nil, errConflict
+	}
+	after := before.DeepCopy()
+	change(after)
+	r.checkMachineWrite(before, after)
+	return r.edit(r.name, change), r.at("after "+point, false)
+}
+
+func (r *reconcile) writeNode(point string, read *corev1.Node, change func(*corev1.Node)) (Answer, error) {
+	if err := r.at("before "+point, true); err != nil {
+		return Answer{}, err
+	}
+	before := r.instances[r.name].node
+	if before == nil || before.ResourceVersion != read.ResourceVersion {
+		return Answer{}, errConflict
+	}
+	after := r.editNode(r.name, change)
+	r.checkNodeWrite(r.name, before, after)
+	return Answer{Node: &NodeView{Node: after}}, r.at("after "+point, false)
+}
+
+func (r *reconcile) Store(_ context.Context, facts Facts, result Result) (stored *clusterv1.Machine, err error) {
+	stored, wanted := facts.Machine, result.Machine.DeepCopy()
+	if !reflect.DeepEqual(stored.Status.Conditions, wanted.Status.Conditions) {
+		stored, err = r.writeMachine("the conditions", stored, func(m *clusterv1.Machine) { m.Status.Conditions = wanted.Status.Conditions })
+	}
+	if err == nil && !reflect.DeepEqual([]any{stored.Labels, stored.Annotations, stored.Finalizers, stored.Spec}, []any{wanted.Labels, wanted.Annotations, wanted.Finalizers, wanted.Spec}) {
+		stored, err = r.writeMachine("the record", stored, func(m *clusterv1.Machine) {
+			m.Labels, m.Annotations, m.Finalizers, m.OwnerReferences, m.Spec = wanted.Labels, wanted.Annotations, wanted.Finalizers, wanted.OwnerReferences, wanted.Spec
+		})
+	}
+	if err == nil && result.ClaimFields {
+		stored, err = r.writeMachine("the field claim", stored, func(m *clusterv1.Machine) {
+			record := recordOf(m)
+			record.Unclaimed = false
+			state.Write(m, record)
+		})
+	}
+	if err == nil && result.Node != nil {
+		_, err = r.writeNode("the Node's conditions", facts.Node.Node, func(node *corev1.Node) { node.Status = *result.Node.Status.DeepCopy() })
+	}
+	return stored, err
+}
+
+func (r *reconcile) Do(_ context.Context, facts Facts, effect Effect) (answer Answer, err error) {
+	point, node := reflect.TypeOf(effect).Name(), facts.Node.Node
+	switch e := effect.(type) {
+	case WriteNode:
+		return r.writeNode(point, node, func(n *corev1.Node) { n.Spec, n.Annotations = e.Wanted.Spec, e.Wanted.Annotations })
+	case Cordon:
+		return r.writeNode(point, node, cordonedByUs)
+	case Uncordon:
+		return r.writeNode(point, node, uncordonedByUs)
+	case Delete:
+		_, err = r.writeMachine(point, facts.Machine, func(m *clusterv1.Machine) { m.DeletionTimestamp = new(metav1.NewTime(r.now)) })
+		return answer, err
+	}
+
+	if err := r.at("before "+point, false); err != nil {
+		return answer, err
+	}
+	switch e := effect.(type) {
+	case ReadNode:
+		answer.Node = r.viewNode(facts.Machine)
+	case ReadPolicies:
+		answer.Policies = r.policies().Names()
+	case CheckGates:
+		answer = checked(facts, e)
+	case Claim:
+		answer.Claimed = r.board.Claim(facts.Machine, node, facts.Board.Decision, r.now)
+		r.claimed = r.claimed || answer.Claimed
+	case Drain:
+		for _, pass := range e.Passes {
+			answer.Reports = append(answer.Reports, r.pass(pass))
+		}
+	case StepHook:
+		answer.Hook = r.stepHook(e.HookRun)
+	case AbandonHook:
+		delete(r.calls, [2]string{r.name, state.HookKey(e.Phase, e.Name)})
+	case CheckWorkloads:
+	default:
+		return answer, fmt.Errorf("the model has no %T", effect)
+	}
+	return answer, r.at("after "+point, false)
+}
+
+func (r *reconcile) pass(pass Pass) drain.Report {
+	i := r.instances[r.name]
+	if i.node == nil || !i.node.Spec.Unschedulable {
+		return drain.Report{Message: "not cordoned", RecheckAt: r.now.Add(5 * time.Second)}
+	}
+	if i.pods == 0 {
+		return drain.Report{Empty: true, Message: "empty"}
+	}
+	if pass.Mode != drain.Observe {
+		r.checkEviction(r.name, pass)
+		r.evict(r.name)
+	}
+	return drain.Report{Blocked: i.guarded, Message: "pods are left", Workloads: []state.Workload{{Name: "web"}}}
+}
+
+// stepHook is like an http hook: only the process that made the call knows its answer.
+func (r *reconcile) stepHook(h HookRun) hook.Progress {
+	key, run := [2]string{r.name, state.HookKey(h.Phase, h.Name)}, h.Run
+	succeeded, called := r.calls[key]
+	switch {
+	case run.Action == "" || run.Scope != h.Scope:
+		delete(r.calls, key)
+		return hook.Progress{Run: state.HookRun{Action: "call", Scope: h.Scope}, Again: true}
+	case run.Result != "":
+		return hook.Progress{Run: run, Done: true}
+	case succeeded:
+		run.Result = state.HookSucceeded
+		return hook.Progress{Run: run, Done: true}
+	case !called:
+		r.checkHookStart(r.name, h)
+		r.calls[key] = false
+	}
+	return hook.Progress{Run: run, Reason: interlockv1.HookRunningReason, Message: "hook " + h.Name + " runs"}
+}
+
+// answerCall lets one of a Machine's hooks succeed.
+func (m *manager) answerCall(name string) bool {
+	for _, key := range slices.SortedFunc(maps.Keys(m.calls), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }) {
+		if key[0] == name && !m.calls[key] {
+			m.calls[key], m.instances[name].hooksDone[key[1]] = true, true
+			m.wake(name)
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,246 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/board"
+	"github.com/capi-interlock/interlock/internal/hold"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/readiness"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+// This file checks the promises against the model's truth, and not against what Interlock was shown.
+
+const (
+	noPodLandsEarly    = "no pod lands early"
+	keptForReplacement = "no good node is given up for a bad one"
+	noDeathUnderPods   = "no instance dies under its pods"
+	nothingStranded    = "nothing is stranded"
+	onlyItsOwnThings   = "only its own things"
+	noStateInMemory    = "no state in memory"
+)
+
+type violation struct{ promise, detail string }
+
+// history is what the checks remember of one instance.
+type history struct {
+	// enrolled is set once the Machine has had its hooks, and opened once its Node has lost the start-up taint.
+	enrolled, opened bool
+	// worthlessAt and replacedAt are when it was last so that it had nothing to protect, and no replacement to wait for.
+	worthlessAt, replacedAt time.Time
+	// evicted is set once Interlock has evicted a pod for this deletion.
+	evicted, cordonedByOthers bool
+}
+
+func (i *instance) moved() { i.evicted = false }
+
+func (s *sim) fail(promise, format string, args ...any) {
+	if s.violation != nil {
+		return
+	}
+	detail := fmt.Sprintf(format, args...)
+	for _, name := range s.names() {
+		m, i := s.machines[name], s.instances[name]
+		detail += fmt.Sprintf("\n  %s: set %q, deleting %t, pods %d, hooks %v\n    %s\n    Held: %s %s", name, setOf(m), m.DeletionTimestamp != nil, i.pods,
+			policy.HookKeys(m), m.Annotations[interlockv1.StateAnnotation],
+			conditions.GetReason(m, interlockv1.HeldCondition), conditions.GetMessage(m, interlockv1.HeldCondition))
+	}
+	s.violation = &violation{promise, detail}
+}
+
+func (i *instance) good() bool {
+	return i.node != nil && readiness.IsReady(i.node) && !readiness.HasTaint(i.node, interlockv1.NotReadyTaint)
+}
+
+// noteTruth is called between any two actions. A grant may be as old as board.GrantLasts, so the checks allow for that.
+func (s *sim) noteTruth() {
+	good, pending := 0, 0
+	for name, m := range s.machines {
+		switch {
+		case m.DeletionTimestamp != nil || setOf(m) == "":
+		case s.instances[name].good():
+			good++
+		case setOf(m) == s.template:
+			pending++
+		}
+	}
+	for name := range s.machines {
+		i := s.instances[name]
+		if !i.opened || i.node == nil || !readiness.IsReady(i.node) {
+			i.worthlessAt = s.now
+		}
+		if good >= poolSize || pending == 0 {
+			i.replacedAt = s.now
+		}
+	}
+}
+
+func (s *sim) lately(at time.Time) bool { return s.now.Sub(at) <= board.GrantLasts }
+
+func hadTurn(m *clusterv1.Machine) bool {
+	return m.DeletionTimestamp != nil && !policy.HasHook(m, interlockv1.WaitForReplacementAnnotation)
+}
+
+func hasSlot(m *clusterv1.Machine) bool {
+	record := recordOf(m)
+	return record.Maintenance != nil && !record.Maintenance.DrainStartedAt.IsZero()
+}
+
+func (s *sim) checkMachineWrite(before, after *clusterv1.Machine) {
+	name, i := after.Name, s.instances[after.Name]
+	lifted := func(key string) bool { return policy.HasHook(before, key) && !policy.HasHook(after, key) }
+	s.noteTruth()
+	i.enrolled = i.enrolled || policy.HasHook(after, interlockv1.WaitForDrainAnnotation)
+
+	turn := lifted(interlockv1.WaitForReplacementAnnotation)
+	if turn && !s.lately(i.worthlessAt) {
+		s.seen["turn"]++
+		if !s.lately(i.replacedAt) {
+			s.fail(keptForReplacement, "%s got its turn while a replacement had not passed", name)
+		}
+	}
+	if takes := (turn && !s.lately(i.worthlessAt)) || hasSlot(after); takes && !hasSlot(before) && s.policy.Spec.Replacement.MaxConcurrentDrains != nil {
+		for other, m := range s.machines {
+			// One that has nothing to protect goes whatever the budget, also in the moment between a grant and its write.
+			if o := s.instances[other]; other != name && !o.terminated && (hasSlot(m) || (hadTurn(m) && !s.lately(o.worthlessAt))) {
+				s.fail(keptForReplacement, "%s took the one drain slot, which %s has", name, other)
+			}
+		}
+	}
+	if recordOf(before).SetAside == nil && recordOf(after).SetAside != nil {
+		s.seen["set aside"]++
+	}
+
+	if lifted(interlockv1.WaitForDrainAnnotation) || lifted(interlockv1.PhasePreTerminate.Annotation("wipe")) {
+		s.checkRelease(after)
+	}
+	if held := conditions.Get(after, interlockv1.HeldCondition); held != nil && (hold.Of(held.Reason).WaitsFor == "" ||
+		(held.Status == metav1.ConditionTrue && !strings.HasPrefix(held.Message, "Held since 2026"))) {
+		s.fail(nothingStranded, "%s is held without saying since when and for what: %v", name, held)
+	}
+	for key, owner := range before.Annotations {
+		if owner == someoneElse && after.Annotations[key] != owner {
+			s.fail(onlyItsOwnThings, "%s lost another owner's hook", name)
+		}
+	}
+	if before.DeletionTimestamp != nil && slices.ContainsFunc(policy.HookKeys(after), func(key string) bool { return !policy.HasHook(before, key) }) {
+		s.fail(noStateInMemory, "deleting Machine %s got a hook back", name)
+	}
+}
+
+// checkRelease is for a write that lifts a pre-terminate hook. With the last one the instance is Cluster API's to end.
+func (s *sim) checkRelease(m *clusterv1.Machine) {
+	if slices.ContainsFunc(policy.HookKeys(m), func(key string) bool { return strings.HasPrefix(key, clusterv1.PreTerminateDeleteHookAnnotationPrefix) }) {
+		return
+	}
+	i, outcome := s.instances[m.Name], conditions.GetReason(m, interlockv1.DrainingSucceededCondition)
+	s.seen["released as "+outcome]++
+	dead := i.node != nil && !readiness.IsReady(i.node)
+	var truthful bool
+	switch outcome {
+	case interlockv1.DrainedReason:
+		truthful = dead || (i.pods == 0 && i.node.Spec.Unschedulable)
+	case interlockv1.NodeDeadReason:
+		truthful = dead
+	case interlockv1.NoNodeReason:
+		truthful = i.pods == 0
+	}
+	if !truthful {
+		s.fail(noDeathUnderPods, "%s was released as %q with %d pods", m.Name, outcome, i.pods)
+	}
+}
+
+func (s *sim) checkTermination(name string) {
+	if i := s.instances[name]; i.pods > 0 && readiness.IsReady(i.node) {
+		s.fail(noDeathUnderPods, "the instance of %s was ended under %d running pods", name, i.pods)
+	}
+}
+
+func (s *sim) checkGone(name string) {
+	s.seen["gone"]++
+	if i := s.instances[name]; i.enrolled && !i.hooksDone[state.HookKey(interlockv1.PhasePostTerminate, "announce")] && i.opened {
+		s.fail(noStateInMemory, "%s is gone, and its post-terminate hook has not run", name)
+	}
+}
+
+func (s *sim) checkNodeWrite(name string, before, after *corev1.Node) {
+	m, i := s.machines[name], s.instances[name]
+	switch {
+	case gains(after, before, interlockv1.NotReadyTaint):
+		s.seen["opened"]++
+		i.opened = true
+		if !agentRuns(before) || !i.hooksDone[state.HookKey(interlockv1.PhaseReadiness, "smoke")] {
+			s.fail(noPodLandsEarly, "Node %s was opened before its gates had passed", name)
+		}
+		if m.DeletionTimestamp == nil && !policy.HasHook(m, interlockv1.WaitForDrainAnnotation) {
+			s.fail(noDeathUnderPods, "Node %s was opened before its Machine had the hooks", name)
+		}
+	case gains(before, after, interlockv1.NotReadyTaint) && recordOf(m).Round == 0:
+		s.fail(noStateInMemory, "Node %s had passed, and was tainted again with no new round of gates on record", name)
+	}
+	if !before.Spec.Unschedulable && after.Spec.Unschedulable && m.DeletionTimestamp == nil && recordOf(m).Maintenance == nil {
+		s.fail(noStateInMemory, "Node %s was cordoned, and its Machine does not say why", name)
+	}
+	if (i.cordonedByOthers && !after.Spec.Unschedulable) || gains(after, before, someoneElse) {
+		s.fail(onlyItsOwnThings, "Node %s lost another owner's cordon or taint", name)
+	}
+}
+
+func (s *sim) checkEviction(name string, pass Pass) {
+	m, i := s.machines[name], s.instances[name]
+	if pass.Maintenance != nil {
+		s.seen["evicted for maintenance"]++
+		if !hasSlot(m) {
+			s.fail(keptForReplacement, "a pod of %s was evicted before its drain slot was stored", name)
+		}
+		return
+	}
+	i.evicted = true
+	if !hadTurn(m) {
+		s.fail(keptForReplacement, "a pod of %s was evicted before its turn was stored", name)
+	}
+}
+
+const rerunOnHalfDrainedNode = "a pre-drain hook ran on a half-drained Node"
+
+func (s *sim) checkHookStart(name string, h HookRun) {
+	i := s.instances[name]
+	switch {
+	case s.machines[name] == nil:
+	case h.Phase == interlockv1.PhasePreDrain && i.evicted:
+		s.fail(noStateInMemory, "%s: %s", rerunOnHalfDrainedNode, name)
+	case recordOf(s.machines[name]).Hooks[state.HookKey(h.Phase, h.Name)].Result != "":
+		s.fail(noStateInMemory, "hook %s of %s ran again after its success was stored", h.Name, name)
+	case h.Phase == interlockv1.PhasePostTerminate && !i.terminated:
+		s.fail(noStateInMemory, "the post-terminate hook of %s ran while it had its instance", name)
+	}
+}
+
+// checkAtRest is for the end, when nothing stands in the way and nothing moves any more.
+func (s *sim) checkAtRest() {
+	if len(s.machines) != poolSize {
+		s.fail(nothingStranded, "the pool ends with %d Machines", len(s.machines))
+	}
+	for name, m := range s.machines {
+		node := s.instances[name].node
+		if m.DeletionTimestamp != nil || setOf(m) != s.template || !conditions.IsTrue(m, interlockv1.NodeReadyPlusPlusCondition) ||
+			conditions.IsTrue(m, interlockv1.HeldCondition) || !s.instances[name].good() {
+			s.fail(nothingStranded, "%s is not in service", name)
+			return
+		}
+		if metav1.HasAnnotation(node.ObjectMeta, interlockv1.CordonAnnotation) || metav1.HasAnnotation(node.ObjectMeta, interlockv1.ScaleDownGuardAnnotation) ||
+			metav1.HasAnnotation(m.ObjectMeta, clusterv1.MachineSkipRemediationAnnotation) {
+			s.fail(onlyItsOwnThings, "%s keeps something that Interlock should have taken back", name)
+		}
+	}
+}

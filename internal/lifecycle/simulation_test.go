@@ -1,0 +1,162 @@
+package lifecycle
+
+import (
+	"context"
+	"flag"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/util/sets"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+)
+
+var histories = flag.Uint64("histories", 200, "How many random histories TestSimulation runs.")
+
+func TestSimulation(t *testing.T) {
+	t.Parallel()
+	seen := map[string]int{}
+	for seed := range *histories {
+		if broken := randomHistory(seed, mutant{}, seen); broken != nil {
+			t.Fatalf("seed %d breaks %q: %s", seed, broken.promise, broken.detail)
+		}
+	}
+	g := NewWithT(t)
+	for _, milestone := range []string{
+		"opened", "turn", "set aside", "evicted for maintenance", "moved while deleting", "gone",
+		"released as Drained", "released as NodeDead", "released as NoNode",
+	} {
+		g.Expect(seen[milestone]).To(BeNumerically(">=", 10), "too few histories reach %q", milestone)
+	}
+}
+
+func TestAFaultAtEachPointOfALife(t *testing.T) {
+	whole := wholeLife(faults{}, mutant{})
+	for name, kind := range map[string]fault{"crash": crash, "conflict": conflict} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g, struck := NewWithT(t), sets.New[string]()
+			for i, point := range whole.faults.passed {
+				if kind == conflict && !point.write {
+					continue
+				}
+				s := wholeLife(faults{kind: kind, at: i + 1}, mutant{})
+				if s.violation != nil {
+					t.Fatalf("a %s %s (point %d) breaks %q: %s", name, point.name, i+1, s.violation.promise, s.violation.detail)
+				}
+				g.Expect(s.seen).To(And(
+					HaveKeyWithValue(name+" "+point.name, 1), HaveKeyWithValue("gone", poolSize), HaveKeyWithValue("released as Drained", poolSize)))
+				struck.Insert(point.name)
+			}
+			g.Expect(sets.List(struck)).To(ContainElements("before the record", "before the conditions", "before Cordon", "before Uncordon", "before WriteNode"))
+		})
+	}
+}
+
+// mutant is an Interlock with one rule broken.
+type mutant struct {
+	// step takes the place of the deletion step called original.
+	original, step func(*deletion) *stop
+	// phase runs after all others.
+	phase         func(*life) *stop
+	world         func(*reconcile) World
+	forgetsTimers bool
+}
+
+func (m mutant) install(t *testing.T) {
+	steps, allPhases := deletionSteps, phases
+	t.Cleanup(func() { deletionSteps, phases = steps, allPhases })
+	if m.step != nil {
+		at := slices.IndexFunc(steps, func(step func(*deletion) *stop) bool {
+			return reflect.ValueOf(step).Pointer() == reflect.ValueOf(m.original).Pointer()
+		})
+		deletionSteps = slices.Replace(slices.Clone(steps), at, at+1, m.step)
+	}
+	if m.phase != nil {
+		phases = append(slices.Clone(allPhases), m.phase)
+	}
+}
+
+// storesLate does not store before the effects that it is late for.
+type storesLate struct {
+	*reconcile
+	lateFor func(Facts, Effect) bool
+	// stored is set while the Machine that Run goes by has not been stored.
+	stored *clusterv1.Machine
+}
+
+func storingLate(lateFor func(Facts, Effect) bool) mutant {
+	return mutant{world: func(r *reconcile) World { return &storesLate{reconcile: r, lateFor: lateFor} }}
+}
+
+func (w *storesLate) Store(ctx context.Context, facts Facts, result Result) (*clusterv1.Machine, error) {
+	if w.stored != nil {
+		facts.Machine, w.stored = w.stored, nil
+	}
+	if w.lateFor(facts, result.Effect) {
+		w.stored = facts.Machine
+		return result.Machine, nil
+	}
+	return w.reconcile.Store(ctx, facts, result)
+}
+
+// ignoring gives a Machine its turn although the board holds it for this reason.
+func ignoring(reason string) mutant {
+	return mutant{original: (*deletion).waitForTurn, step: func(d *deletion) *stop {
+		if d.Board.Decision.Reason == reason {
+			d.lift(interlockv1.WaitForReplacementAnnotation)
+		}
+		return d.waitForTurn()
+	}}
+}
+
+func drains(effect Effect) bool {
+	_, isCordon := effect.(Cordon)
+	_, isDrain := effect.(Drain)
+	return isCordon || isDrain
+}
+
+// These change package variables, so they must not be parallel.
+func TestSimulationCatchesABrokenRule(t *testing.T) {
+	for name, tc := range map[string]struct {
+		mutant mutant
+		breaks string
+		detail string
+	}{
+		"a Node is opened on being Ready": {mutant{phase: func(l *life) *stop {
+			l.machine.Annotations[interlockv1.WaiveGatesAnnotation] = ""
+			return nil
+		}}, noPodLandsEarly, "before its gates had passed"},
+		"the replacement is not waited for": {ignoring(interlockv1.WaitingForReplacementReason), keptForReplacement, "a replacement had not passed"},
+		"the drain slot is not waited for":  {ignoring(interlockv1.WaitingForDrainSlotReason), keptForReplacement, "the one drain slot"},
+		"the Node is not checked once more": {mutant{original: (*deletion).checkOnceMore, step: func(d *deletion) *stop {
+			d.sawEmpty = true
+			return d.checkOnceMore()
+		}}, noDeathUnderPods, `released as "Drained"`},
+		"no timer is set": {mutant{forgetsTimers: true}, nothingStranded, ""},
+		"any cordon is lifted": {mutant{phase: func(l *life) *stop {
+			if l.deleting() || l.record.Maintenance != nil || l.node == nil || !l.node.Spec.Unschedulable {
+				return nil
+			}
+			return l.do(Uncordon{})
+		}}, onlyItsOwnThings, "another owner's cordon"},
+		"evictions begin before a pre-drain hook's success is stored": {
+			storingLate(func(facts Facts, effect Effect) bool { return hadTurn(facts.Machine) && drains(effect) }), noStateInMemory, rerunOnHalfDrainedNode,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			tc.mutant.install(t)
+			for seed := range uint64(1000) {
+				if broken := randomHistory(seed, tc.mutant, map[string]int{}); broken != nil && broken.promise == tc.breaks && strings.Contains(broken.detail, tc.detail) {
+					t.Log("caught with seed", seed)
+					return
+				}
+			}
+			t.Fatalf("no history breaks %q", tc.breaks)
+		})
+	}
+}
