@@ -94,6 +94,7 @@ func TestProgressOf(t *testing.T) {
 		"no Machine":             {change: func(s *situation) { s.machine = nil }, reason: "MachineNotFound", stalled: true},
 		"the Machine is leaving": {change: func(s *situation) { s.machine.DeletionTimestamp = deleted }, reason: "MachineDeleting", stalled: true},
 		"a rollout waits for it": {change: func(s *situation) {
+			s.machine.Finalizers = []string{clusterv1.MachineFinalizer}
 			s.machine.DeletionTimestamp = deleted
 			s.machine.Annotations = map[string]string{interlockv1.WaitForReplacementAnnotation: interlockv1.Owner}
 		}, reason: "Drained", ready: true, outOfService: true},
