@@ -1,9 +1,13 @@
 package load
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-interlock/interlock/internal/intern"
 )
 
 // Trim drops what the manager never reads from an object on its way into the cache. That is safe because the
@@ -20,6 +24,14 @@ func trim(object client.Object) {
 	switch o := object.(type) {
 	case *clusterv1.Machine:
 		o.Status.Deprecated = nil
+		intern.Meta(&o.ObjectMeta)
+		intern.NodeInfo(o.Status.NodeInfo)
+		// Decoding leaves room to spare.
+		o.Status.Conditions = slices.Clone(o.Status.Conditions)
+		for i := range o.Status.Conditions {
+			c := &o.Status.Conditions[i]
+			intern.Strings(&c.Type, (*string)(&c.Status), &c.Reason, &c.Message)
+		}
 	case *clusterv1.MachineSet:
 		delete(o.Annotations, corev1.LastAppliedConfigAnnotation)
 		o.Status.Conditions = nil

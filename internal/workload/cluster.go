@@ -45,6 +45,7 @@ type clients struct {
 
 // interest is what one reader depends on.
 type interest struct {
+	reader reader
 	topics sets.Set[topic]
 	urgent bool
 }
@@ -125,9 +126,14 @@ func newClients(shared *rest.Config) (clients, error) {
 func (c *cluster) join(r reader) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.interestOf(r)
+}
+
+func (c *cluster) interestOf(r reader) *interest {
 	if c.readers[r] == nil {
-		c.readers[r] = &interest{topics: sets.New[topic]()}
+		c.readers[r] = &interest{reader: r, topics: sets.New[topic]()}
 	}
+	return c.readers[r]
 }
 
 // subscribe starts the watch if need be. Readers subscribe before they read, so that no change falls between.
@@ -143,13 +149,11 @@ func (c *cluster) subscribe(r reader, kind watchKind, t topic) (*watch, error) {
 		c.watches[t.watch.Value()] = w
 	}
 	if w.readers[t.subject] == nil {
-		w.readers[t.subject] = sets.New[reader]()
+		w.readers[t.subject] = sets.New[*interest]()
 	}
-	w.readers[t.subject].Insert(r)
-	if c.readers[r] == nil {
-		c.readers[r] = &interest{topics: sets.New[topic]()}
-	}
-	c.readers[r].topics.Insert(t)
+	i := c.interestOf(r)
+	w.readers[t.subject].Insert(i)
+	i.topics.Insert(t)
 	return w, w.err()
 }
 
@@ -175,7 +179,7 @@ func (c *cluster) retain(r reader, topics sets.Set[topic], urgent bool) {
 		}
 		i.topics.Delete(t)
 		if w := c.watches[t.watch.Value()]; w != nil {
-			if w.readers[t.subject].Delete(r).Len() == 0 {
+			if w.readers[t.subject].Delete(i).Len() == 0 {
 				delete(w.readers, t.subject)
 			}
 			w.lastUsed = time.Now()
@@ -189,9 +193,9 @@ func (c *cluster) retain(r reader, topics sets.Set[topic], urgent bool) {
 // notify wakes the readers of these subjects. With nil subjects it wakes all of the watch's readers.
 func (c *cluster) notify(w *watch, subjects []string) {
 	var wakeUps []wakeUp
-	add := func(readers sets.Set[reader]) {
-		for r := range readers {
-			wakeUps = append(wakeUps, wakeUp{r, c.readers[r] != nil && c.readers[r].urgent})
+	add := func(readers sets.Set[*interest]) {
+		for i := range readers {
+			wakeUps = append(wakeUps, wakeUp{i.reader, i.urgent})
 		}
 	}
 	c.mu.Lock()

@@ -15,6 +15,8 @@ import (
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/capi-interlock/interlock/internal/intern"
 )
 
 // cacheLinger bridges the gaps between the Nodes of one rollout, so that each does not start with a list.
@@ -109,7 +111,14 @@ func providerSubject(providerID string) string { return "provider " + providerID
 func heartbeatSubject(nodeName string) string { return "heartbeat " + nodeName }
 
 func trimNode(node *corev1.Node) *corev1.Node {
-	node.ManagedFields, node.Status.Images = nil, nil
+	status := &node.Status
+	status.Images, status.Capacity, status.Allocatable = nil, intern.Resources(status.Capacity), intern.Resources(status.Allocatable)
+	intern.Meta(&node.ObjectMeta)
+	intern.NodeInfo(&status.NodeInfo)
+	for i := range status.Conditions {
+		c := &status.Conditions[i]
+		intern.Strings((*string)(&c.Type), (*string)(&c.Status), &c.Reason, &c.Message)
+	}
 	return node
 }
 
@@ -153,7 +162,8 @@ func compareDaemonSets(before, after *appsv1.DaemonSet) change {
 }
 
 func trimPod(pod *corev1.Pod) *corev1.Pod {
-	pod.ManagedFields, pod.Annotations, pod.Labels = nil, nil, nil
+	pod.Annotations, pod.Labels = nil, nil
+	intern.Meta(&pod.ObjectMeta)
 	spec := corev1.PodSpec{NodeName: pod.Spec.NodeName}
 	if spec.NodeName == "" {
 		spec.Affinity = pod.Spec.Affinity

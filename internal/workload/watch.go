@@ -60,7 +60,7 @@ type watch struct {
 	stop     context.CancelFunc
 	linger   time.Duration
 
-	readers  map[string]sets.Set[reader]
+	readers  map[string]sets.Set[*interest]
 	lastUsed time.Time
 	failure  error
 }
@@ -80,7 +80,7 @@ func (c *cluster) startWatch(kind watchKind, key watchKey) *watch {
 	informer := cache.NewSharedIndexInformer(kind.listWatch(c.clients, key), kind.object, 0, cache.Indexers{
 		subjectIndex: func(object any) ([]string, error) { return subjects(object), nil },
 	})
-	w := &watch{informer: informer, stop: stop, linger: kind.linger, readers: map[string]sets.Set[reader]{}}
+	w := &watch{informer: informer, stop: stop, linger: kind.linger, readers: map[string]sets.Set[*interest]{}}
 
 	// These three fail only on an informer that has been started.
 	_ = informer.SetTransform(func(object any) (any, error) { return kind.trim(object), nil })
