@@ -113,7 +113,7 @@ func newManager(o *options) (ctrl.Manager, error) {
 		return nil, err
 	}
 	cacheOptions := cache.Options{
-		SyncPeriod: &o.syncPeriod, DefaultTransform: load.Trim,
+		SyncPeriod: &o.syncPeriod, DefaultTransform: load.Trim, NewInformer: load.NewInformer,
 		ByObject: map[client.Object]cache.ByObject{&batchv1.Job{}: {Label: hookJobs}},
 	}
 	if o.namespace != "" {

@@ -2,12 +2,16 @@ package load
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-interlock/interlock/internal/intern"
+	"github.com/capi-interlock/interlock/internal/paging"
 )
 
 // Trim drops what the manager never reads from an object on its way into the cache. That is safe because the
@@ -17,6 +21,11 @@ func Trim(object any) (any, error) {
 		trim(o)
 	}
 	return object, nil
+}
+
+// NewInformer is for the manager's cache. It trims a long list while that is still arriving.
+func NewInformer(source cache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers cache.Indexers) cache.SharedIndexInformer {
+	return cache.NewSharedIndexInformer(paging.Trimmed(source, Trim), kind, resync, indexers)
 }
 
 func trim(object client.Object) {

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/capi-interlock/interlock/internal/paging"
 )
 
 // watchKey is the scope of a watch.
@@ -77,13 +79,18 @@ func (c *cluster) startWatch(kind watchKind, key watchKey) *watch {
 		}
 		return kind.subjects(object)
 	}
-	informer := cache.NewSharedIndexInformer(kind.listWatch(c.clients, key), kind.object, 0, cache.Indexers{
+	source, trim := kind.listWatch(c.clients, key), func(object any) (any, error) { return kind.trim(object), nil }
+	// A list in pages may be read from etcd. For one Node's pods, that would go through all pods of the cluster.
+	if !key.wakeOnly {
+		source = paging.Trimmed(source, trim)
+	}
+	informer := cache.NewSharedIndexInformer(source, kind.object, 0, cache.Indexers{
 		subjectIndex: func(object any) ([]string, error) { return subjects(object), nil },
 	})
 	w := &watch{informer: informer, stop: stop, linger: kind.linger, readers: map[string]sets.Set[*interest]{}}
 
 	// These three fail only on an informer that has been started.
-	_ = informer.SetTransform(func(object any) (any, error) { return kind.trim(object), nil })
+	_ = informer.SetTransform(trim)
 	_ = informer.SetWatchErrorHandlerWithContext(func(_ context.Context, _ *cache.Reflector, err error) {
 		log.V(2).Info("Watch failed, retrying", "err", err)
 		c.mu.Lock()

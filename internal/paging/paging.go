@@ -1,0 +1,32 @@
+// Package paging bounds the memory that an informer's first list takes, on API servers that cannot stream it.
+package paging
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Trimmed lists page by page, and trims each page in place before the next comes. An informer by itself keeps every
+// object whole until it has them all.
+func Trimmed(source cache.ListerWatcher, trim cache.TransformFunc) cache.ListerWatcher {
+	from := cache.ToListerWatcherWithContext(source)
+	return &cache.ListWatch{
+		WatchFuncWithContext: from.WatchWithContext,
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			// Informers ask for version 0, for which the API server ignores the size of a page.
+			options.ResourceVersion = ""
+			page, err := from.ListWithContext(ctx, options)
+			if err != nil {
+				return nil, err
+			}
+			return page, meta.EachListItem(page, func(object runtime.Object) error {
+				_, err := trim(object)
+				return err
+			})
+		},
+	}
+}
