@@ -56,7 +56,7 @@ func (f *faults) next(s *sim, p point) fault {
 
 // meanwhile is what other workers do in the middle of a reconcile or a plan.
 func (m *manager) meanwhile() {
-	for m.faults.atRandom && m.sim.manager == m && m.running.Len() < 3 && m.oneIn(6) {
+	for m.faults.atRandom && m.alive() && m.running.Len() < 3 && m.oneIn(6) {
 		m.syncCache()
 		m.work()
 	}

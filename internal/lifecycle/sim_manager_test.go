@@ -53,6 +53,9 @@ func (s *sim) restart() {
 	s.manager.syncCache()
 }
 
+// alive is false once another process has taken this one's place.
+func (m *manager) alive() bool { return m.manager == m }
+
 func (m *manager) wake(key string) { m.wakeAt(key, m.now) }
 
 func (m *manager) wakeAt(key string, at time.Time) {
@@ -175,7 +178,7 @@ type reconcile struct {
 // at is a point at which others can act, and the process can be killed. Before a write there can be a conflict.
 func (r *reconcile) at(name string, write bool) error {
 	r.meanwhile()
-	if r.sim.manager != r.manager {
+	if !r.alive() {
 		return errCrash
 	}
 	switch fault := r.faults.next(r.sim, point{name, write}); {
