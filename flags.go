@@ -80,7 +80,7 @@ func addFlags(fs *pflag.FlagSet) *options {
 		"How many of those may be of one Cluster. It bounds what a silent workload cluster can hold up.")
 	fs.IntVar(&o.clusterCacheConcurrency, "clustercache-concurrency", 100, "Workload clusters connected to or probed at once.")
 
-	fs.DurationVar(&o.nodeDeadAfter, "node-dead-after", 5*time.Minute, "How long a Node must be unreachable to count as dead.")
+	fs.DurationVar(&o.nodeDeadAfter, "node-dead-after", 5*time.Minute, "How long a Node must be unreachable or missing to count as dead.")
 	fs.DurationVar(&o.remoteGracePeriod, "remote-conditions-grace-period", 5*time.Minute,
 		"How long NodeReadyPlusPlus stays True while the workload cluster is unreachable.")
 	fs.StringSliceVar(&o.deniedRanges, "http-hook-denied-ranges", hook.DefaultDeniedRanges, "CIDR ranges that http hooks may not connect to.")

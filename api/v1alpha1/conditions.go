@@ -67,6 +67,9 @@ const (
 	HookFailedReason            = "HookFailed"
 	HookNotFoundReason          = "HookNotFound"
 	StateDamagedReason          = "StateDamaged"
+	// NodeMissingReason and NodesSilentReason are for a Node that looks dead, and may well not be.
+	NodeMissingReason = "NodeMissing"
+	NodesSilentReason = "NodesSilent"
 	// RetryingReason is for an error that Interlock keeps retrying. The message has it.
 	RetryingReason = "Retrying"
 )

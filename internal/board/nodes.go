@@ -73,14 +73,12 @@ func (v *view) addDepartedPolicies(departed policy.Set, m *fleet.Member) policy.
 
 func (v *view) observe(ctx context.Context, m *fleet.Member, node *corev1.Node, planned *replacement.Machine, departed []interlockv1.Gate) (err error) {
 	planned.Exclusion = inspect.Exclusion(m.Machine, m.Record, node, planned.Rules.Exclusion)
-	if node == nil {
-		planned.Exempt, planned.Problem = true, "has no Node"
-		return nil
+	dead, err := v.observeSilence(m, node, planned)
+	if node == nil || err != nil {
+		planned.Exempt, planned.Problem = dead || !m.Status.NodeRef.IsDefined(), "has no Node"
+		return err
 	}
 	record := readiness.RecordOf(node, readiness.ScopeOf(m.Machine, m.Record, node))
-	diesAt := inspect.DiesAt(node, v.DeadAfter)
-	dead := !diesAt.IsZero() && !diesAt.After(v.Now)
-	v.recheck(diesAt)
 	planned.Exempt = dead || planned.Unhealthy || (record.PassedAt.IsZero() && inspect.NeverPassed(m.Machine, m.Record, node))
 
 	passed := !record.PassedAt.IsZero() || (!readiness.HasTaint(node, interlockv1.NotReadyTaint) && !isGated(m))

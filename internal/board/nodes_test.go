@@ -52,12 +52,31 @@ func TestWhatMakesAReplacementGood(t *testing.T) {
 }
 
 func TestWhoNeedNotWait(t *testing.T) {
+	silenceAll := func(s *scene) {
+		for name := range s.nodes {
+			s.report(name, corev1.ConditionUnknown, Noon.Add(-time.Hour))
+		}
+	}
 	for name, tc := range map[string]struct {
 		change    func(*scene)
 		goes      bool
 		recheckAt time.Time
 	}{
-		"Node missing":    {change: func(s *scene) { delete(s.nodes, "a") }, goes: true},
+		"Node just missing": {change: func(s *scene) { delete(s.nodes, "a") }, recheckAt: Noon.Add(deadAfter)},
+		"Node long missing": {change: func(s *scene) {
+			delete(s.nodes, "a")
+			Recording(state.Machine{SilentSince: metav1.NewTime(Noon.Add(-deadAfter))})(&s.Machines[0])
+		}, goes: true},
+		"all Nodes silent": {change: silenceAll},
+		"all silent, and so unhealthy": {change: func(s *scene) {
+			silenceAll(s)
+			Unhealthy(&s.Machines[0])
+			Recording(state.Machine{Deletion: &state.Deletion{Cause: interlockv1.CauseRollout}})(&s.Machines[0])
+		}},
+		"all silent, and this one given up": {change: func(s *scene) {
+			silenceAll(s)
+			Annotated(clusterv1.DeleteMachineAnnotation, "")(&s.Machines[0])
+		}, goes: true},
 		"Node dead":       {change: func(s *scene) { s.report("a", corev1.ConditionUnknown, Noon.Add(-deadAfter)) }, goes: true},
 		"Node just quiet": {change: func(s *scene) { s.report("a", corev1.ConditionUnknown, Noon) }, recheckAt: Noon.Add(deadAfter)},
 		"Node not Ready":  {change: func(s *scene) { s.report("a", corev1.ConditionFalse, Noon.Add(-time.Hour)) }},
@@ -75,6 +94,7 @@ func TestWhoNeedNotWait(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g, s := NewWithT(t), newScene(t)
 			delete(s.nodes, "new")
+			s.machine("new").Status.NodeRef.Name = ""
 			tc.change(s)
 			outcome, err := s.plan("a")
 			g.Expect(err).NotTo(HaveOccurred())

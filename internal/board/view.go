@@ -25,6 +25,7 @@ type view struct {
 	nodeVersions map[string]string
 	// merged has the rules by set of policies, of which a fleet has few.
 	merged    map[string]*policy.Merged
+	roll      *inspect.Roll
 	recheckAt time.Time
 }
 

@@ -50,7 +50,7 @@ type Mode int
 
 // The modes.
 const (
-	// Observe only looks. Pods that have finished do not count, since another drainer may well leave them.
+	// Observe only looks.
 	Observe Mode = iota
 	// Evict respects PodDisruptionBudgets.
 	Evict
@@ -75,6 +75,8 @@ type Request struct {
 type Report struct {
 	// Empty means that live reads showed the Node cordoned, with nothing to drain on it.
 	Empty bool
+	// Finished means that pods are left which have run to their end. They are neither evicted nor waited for.
+	Finished bool
 	// Blocked means that a budget, a filter or an error refuses, or that a pod keeps coming back.
 	Blocked bool
 	// Unremovable means that Force has done all it can, and pods remain.
@@ -114,7 +116,7 @@ func Pass(ctx context.Context, management client.Client, w Workload, r Request) 
 		return Report{}, err
 	}
 	if len(pods) == 0 {
-		return Report{Empty: true, Message: "Node " + node.Name + " is cordoned and empty"}, nil
+		return Report{Empty: true, Finished: p.report.Finished, Message: "Node " + node.Name + " is cordoned and empty"}, nil
 	}
 	w.Watch(podResource, "", "", fields.OneTermEqualSelector("spec.nodeName", node.Name).String())
 

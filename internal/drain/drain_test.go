@@ -47,6 +47,17 @@ func TestWhatCountsAsEmpty(t *testing.T) {
 	}
 }
 
+func TestAFinishedPodIsLeftAlone(t *testing.T) {
+	agent := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "agent"}}
+	failed := func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodFailed }
+	for _, mode := range []Mode{Observe, Evict, Force} {
+		r := newRig(t, mode, agent.DeepCopy(), pod("agent", ownedBy("DaemonSet"), failed),
+			pod("awaited", labelled(clusterv1.PodDrainLabel, "wait-completed"), failed), pod("kept", goingAt(0, 30), failed))
+		r.Expect(r.pass()).To(And(HaveField("Empty", true), HaveField("Finished", true)))
+		r.Expect(r.writes).To(BeEmpty())
+	}
+}
+
 func TestCordonIsReadLive(t *testing.T) {
 	r := newRig(t, Evict)
 	live := r.Node.DeepCopy()

@@ -26,7 +26,7 @@ var instanceLabels = []string{
 
 // returning reports whether pod was created during the drain and came to the Node despite the cordon.
 func (p *pass) returning(pod *corev1.Pod) bool {
-	return !p.StartedAt.IsZero() && pod.CreationTimestamp.After(p.StartedAt) && !finished(pod) && ignoresCordon(pod)
+	return !p.StartedAt.IsZero() && pod.CreationTimestamp.After(p.StartedAt) && ignoresCordon(pod)
 }
 
 func ignoresCordon(pod *corev1.Pod) bool {

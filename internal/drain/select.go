@@ -30,7 +30,9 @@ func (p *pass) podsToDrain(ctx context.Context) ([]*corev1.Pod, error) {
 	var pods []*corev1.Pod
 	for i := range list.Items {
 		pod := &list.Items[i]
-		if selector.Matches(labels.Set(pod.Labels)) && (p.Mode != Observe || !finished(pod)) {
+		if finished(pod) {
+			p.report.Finished = true
+		} else if selector.Matches(labels.Set(pod.Labels)) {
 			pods = append(pods, pod)
 		}
 	}

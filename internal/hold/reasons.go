@@ -14,6 +14,8 @@ type policySpec = interlockv1.LifecyclePolicySpec
 var Reasons = []Reason{
 	{Name: interlockv1.WaitingForOtherHooksReason, WaitsFor: "a hook of another owner", Trail: OtherHooks},
 	{Name: interlockv1.InMaintenanceReason, WaitsFor: "the end of its MachineMaintenance", Trail: Maintenance},
+	{Name: interlockv1.NodeMissingReason, WaitsFor: "its Node to register again, or to count as dead", Event: Warning, Remedies: declareDead},
+	{Name: interlockv1.NodesSilentReason, WaitsFor: "the Cluster's Nodes to report again", Event: Warning, Remedies: declareDead},
 	{
 		Name: interlockv1.ExcludedReason, WaitsFor: "the end of its exclusion", Outlook: AtRest, Trail: Exclusion,
 		Remedies: []Remedy{
@@ -87,6 +89,10 @@ var Reasons = []Reason{
 const release = "interlock release {machine}"
 
 var giveUpDrain = []Remedy{{What: "Give up the drain of {machine}, and its hooks", Command: release, Override: true}}
+
+var declareDead = []Remedy{{
+	What: "Give up the Node of {machine} as dead", Command: "annotate machine {machine} " + clusterv1.DeleteMachineAnnotation + "=", Override: true,
+}}
 
 func skipTurn(what string) Remedy {
 	return Remedy{What: what, Command: release + " --hook " + interlockv1.WaitForReplacementHook, Override: true, SkipsTurn: true}

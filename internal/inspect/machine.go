@@ -81,14 +81,6 @@ func OtherHooks(machine *clusterv1.Machine, phase interlockv1.HookPhase) []strin
 	return names
 }
 
-// DiesAt is when a Node that has stopped reporting counts as dead. It is zero for a Node that reports.
-func DiesAt(node *corev1.Node, deadAfter time.Duration) time.Time {
-	if ready := readiness.ReadyCondition(node); ready.Status == corev1.ConditionUnknown {
-		return ready.LastTransitionTime.Add(deadAfter)
-	}
-	return time.Time{}
-}
-
 // NeverPassed reports whether the Machine is known not to have entered service. It takes evidence, because such
 // a Machine goes without waiting: a record that is merely missing is not enough.
 func NeverPassed(machine *clusterv1.Machine, record state.Machine, node *corev1.Node) bool {
@@ -96,7 +88,7 @@ func NeverPassed(machine *clusterv1.Machine, record state.Machine, node *corev1.
 		return !machine.Status.NodeRef.IsDefined()
 	}
 	onNode := readiness.RecordOf(node, readiness.ScopeOf(machine, record, node))
-	if !onNode.PassedAt.IsZero() || onNode.PassedBefore || record.Adopting {
+	if !onNode.PassedAt.IsZero() || onNode.PassedBefore || record.Adopting || record.Served {
 		return false
 	}
 	return readiness.HasTaint(node, interlockv1.NotReadyTaint) || conditions.IsFalse(machine, interlockv1.NodeReadyPlusPlusCondition)

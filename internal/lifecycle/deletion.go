@@ -21,6 +21,7 @@ var deletionSteps = []func(*deletion) *stop{
 	(*deletion).waitForOtherPreDrainHooks,
 	(*deletion).waitForTurn,
 	(*deletion).restoreLabels,
+	(*deletion).waitOutSilence,
 	(*deletion).runPreDrainHooks,
 	(*deletion).drainNode,
 	(*deletion).waitForClusterAPI,

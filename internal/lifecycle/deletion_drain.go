@@ -97,6 +97,10 @@ func (d *deletion) pursueDrain() *stop {
 	case report.Empty:
 		d.sawEmpty = true
 		d.setOutcome(success, report.Message)
+		if report.Finished {
+			// Cluster API would evict those pods, and wait for ever for one that has a finalizer or keeps coming back.
+			d.skipClusterAPIDrain()
+		}
 	case external && (reportsComplete(d.node) || reportsComplete(d.machine)):
 		d.settleWithPodsLeft(interlockv1.DrainReportedCompleteReason, "The outside drainer reported completion with pods left: "+report.Message)
 	case giveUp || report.Unremovable:
@@ -123,8 +127,14 @@ func (d *deletion) followClusterAPI() *stop {
 	}
 	d.adoptDrainStart()
 	report, s := d.look(d.progress.DrainStartedAt.Time)
-	if s != nil || report.Empty {
+	if s != nil {
 		return s
+	}
+	if report.Empty {
+		if report.Finished {
+			d.skipClusterAPIDrain()
+		}
+		return nil
 	}
 	d.setOutcome("", "")
 	if !report.Blocked {

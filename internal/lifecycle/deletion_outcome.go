@@ -2,13 +2,13 @@ package lifecycle
 
 import (
 	"cmp"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/inspect"
 	"github.com/capi-interlock/interlock/internal/text"
 )
 
@@ -39,7 +39,17 @@ func (d *deletion) drainAgain() {
 // settleWithPodsLeft also keeps Cluster API from draining, and so from waiting out the same timeout a second time.
 func (d *deletion) settleWithPodsLeft(reason, message string) {
 	d.setOutcome(reason, message)
+	d.skipClusterAPIDrain()
+}
+
+func (d *deletion) skipClusterAPIDrain() {
 	d.record.Add(d.machine, clusterv1.ExcludeNodeDrainingAnnotation, "true")
+}
+
+// userSkipsDrain does not take the annotation of skipClusterAPIDrain for the user's.
+func (d *deletion) userSkipsDrain() bool {
+	const key = clusterv1.ExcludeNodeDrainingAnnotation
+	return metav1.HasAnnotation(d.machine.ObjectMeta, key) && !slices.Contains(d.record.Added, key) && d.Rules.Drain.By != interlockv1.DrainByExternal
 }
 
 func (d *deletion) settleAsReleased() {
@@ -54,7 +64,7 @@ func (d *deletion) settleIfExempt() *stop {
 	case d.settled():
 	case d.Teardown:
 		d.setOutcome(interlockv1.ClusterDeletingReason, "The Node was not checked, because the Cluster or its control plane is being deleted")
-	case metav1.HasAnnotation(d.machine.ObjectMeta, clusterv1.ExcludeNodeDrainingAnnotation) && d.Rules.Drain.By != interlockv1.DrainByExternal:
+	case d.userSkipsDrain():
 		d.setOutcome(interlockv1.DrainSkippedReason, "The Machine has the annotation "+clusterv1.ExcludeNodeDrainingAnnotation)
 	case d.Node.Trouble.is(Syncing):
 		return troubled(d.Node.Trouble)
@@ -76,7 +86,7 @@ func (d *deletion) settleAsDead() *stop {
 		d.setOutcome(interlockv1.NodeDeadReason, "Node "+d.machine.Status.NodeRef.Name+" no longer exists")
 	} else {
 		d.setOutcome(interlockv1.NodeDeadReason, "Node "+d.node.Name+" has been unreachable since "+
-			text.Time(inspect.DiesAt(d.node, 0))+", so its pods cannot be confirmed gone")
+			text.Time(d.silence().Since)+", so its pods cannot be confirmed gone")
 	}
 	return nil
 }
@@ -89,20 +99,6 @@ func (d *deletion) hasNoNode() bool {
 	}
 	seen := conditions.IsTrue(d.machine, interlockv1.NodeReadyPlusPlusCondition) || !d.progress.DrainStartedAt.IsZero()
 	return d.Node.Trouble == nil || !seen
-}
-
-// nodeIsGone reports whether the Node is known to be missing or dead, and has the Machine woken when it would be.
-func (l *life) nodeIsGone() bool {
-	if l.node == nil {
-		return l.Node.Trouble == nil
-	}
-	deadAfter := l.NodeDeadAfter
-	if d := l.record.Deletion; d != nil && d.Cause == interlockv1.CauseRemediation {
-		// The MachineHealthCheck has done the waiting.
-		deadAfter = 0
-	}
-	diesAt := inspect.DiesAt(l.node, deadAfter)
-	return !diesAt.IsZero() && l.reached(diesAt)
 }
 
 // reportDrain sets DrainingSucceeded where no pass has.

@@ -165,6 +165,7 @@ func TestOutcomeOfADrain(t *testing.T) {
 		draining, podsGone, reconciled, clusterAPIDone)
 	shortfall := answering("CheckWorkloads", Answer{Shortfall: "web has 0 of 1"})
 	skipsOwnDrain := has(clusterv1.ExcludeNodeDrainingAnnotation)
+	finishedPods := withPods(drain.Report{Empty: true, Finished: true})
 	foundByProviderID := func(s *scene) { s.Machine.Status.NodeRef.Name = "" }
 	tell(t, map[string]story{
 		"under way": when(hasTurn, podsLeft).expect(makes("Cordon", "Evict"), heldFor(interlockv1.DrainingReason), drainIs("False Draining"), has(drainHook)),
@@ -189,17 +190,22 @@ func TestOutcomeOfADrain(t *testing.T) {
 		"Cluster API's drain is left to it": when(drainedBy(interlockv1.DrainByClusterAPI), hasTurn, podsLeft).expect(makes(), lacks(drainHook)),
 		"and finished after it":             when(drainedBy(interlockv1.DrainByClusterAPI), draining, clusterAPIDone).expect(makes("Cordon", "Evict"), has(instanceHook)),
 
-		"a pod that came back is evicted": when(emptied, podsLeft).expect(makes("Evict"), drainIs("False Draining"), has(instanceHook)),
-		"a cordon that was lifted":        when(emptied, withNode(uncordonedByUs)).expect(makes("Cordon", "Evict"), drainIs("True Drained"), released),
-		"no last look, no release":        when(emptied, cutOff).expect(heldFor(interlockv1.WorkloadUnreachableReason), has(instanceHook)),
-		"emptied and then shut down":      when(emptied, goesSilent, after(time.Hour)).expect(drainIs("True Drained"), released),
-		"workloads are waited for":        when(awaitingWorkloads, shortfall).expect(heldFor(interlockv1.WaitingForWorkloadsReason, "web has 0 of 1")),
-		"until they are Ready":            when(awaitingWorkloads).expect(released),
+		"a pod that came back is evicted":               when(emptied, podsLeft).expect(makes("Evict"), drainIs("False Draining"), has(instanceHook)),
+		"a cordon that was lifted":                      when(emptied, withNode(uncordonedByUs)).expect(makes("Cordon", "Evict"), drainIs("True Drained"), released),
+		"no last look, no release":                      when(emptied, cutOff).expect(heldFor(interlockv1.WorkloadUnreachableReason), has(instanceHook)),
+		"emptied and then shut down":                    when(emptied, goesSilent, after(time.Hour)).expect(drainIs("True Drained"), released),
+		"Cluster API's drain is kept off finished pods": when(hasTurn, finishedPods).expect(drainIs("True Drained"), skipsOwnDrain),
+		"and only off those":                            when(hasTurn).expect(Not(skipsOwnDrain)),
+		"also once it is draining": when(drainedBy(interlockv1.DrainByClusterAPI), draining, finishedPods, func(s *scene) { drainedByClusterAPI(s.Machine) }).
+			expect(skipsOwnDrain),
+		"which is no leave to skip a pod that came back": when(hasTurn, finishedPods, reconciled, clusterAPIDone, podsLeft).expect(makes("Evict"), has(instanceHook)),
+		"workloads are waited for":                       when(awaitingWorkloads, shortfall).expect(heldFor(interlockv1.WaitingForWorkloadsReason, "web has 0 of 1")),
+		"until they are Ready":                           when(awaitingWorkloads).expect(released),
 
 		"silent, not yet dead":          when(draining, goesSilent, after(time.Minute)).expect(heldFor(interlockv1.DrainingReason), wakesIn(4*time.Minute)),
 		"dead":                          when(draining, goesSilent, after(5*time.Minute)).expect(drainIs("False NodeDead", "unreachable since")),
 		"dead at once in a remediation": when(hasTurn, remediated, goesSilent).expect(drainIs("False NodeDead")),
-		"dead only in the watch": when(draining, nodeDeleted, func(s *scene) {
+		"dead only in the watch": when(draining, nodeDeleted, reconciled, after(time.Hour), func(s *scene) {
 			s.answers["ReadNode"] = Answer{Node: &NodeView{Node: newNode("m", s.Now, cordonedByUs)}}
 		}).expect(heldFor(interlockv1.DrainingReason)),
 		"no Node":                  when(neverHadNode, hasTurn).expect(drainIs("False NoNode")),

@@ -12,6 +12,7 @@ import (
 	"github.com/capi-interlock/interlock/internal/drain"
 	"github.com/capi-interlock/interlock/internal/gate"
 	"github.com/capi-interlock/interlock/internal/hook"
+	"github.com/capi-interlock/interlock/internal/inspect"
 	"github.com/capi-interlock/interlock/internal/state"
 )
 
@@ -45,6 +46,8 @@ type (
 	CheckGates struct{ Gates []interlockv1.Gate }
 	// CountDegraded counts the Cluster's degraded Nodes. No other Machine can count until this reconcile is over.
 	CountDegraded struct{}
+	// CallRoll counts the Cluster's silent Nodes.
+	CallRoll struct{}
 	// CheckWorkloads finds the workloads that are not Ready on other Nodes yet.
 	CheckWorkloads struct {
 		Workloads []state.Workload
@@ -104,6 +107,7 @@ func (ReadPolicies) key() string   { return "read policies" }
 func (ReadPool) key() string       { return "read pool" }
 func (CheckGates) key() string     { return "check gates" }
 func (CountDegraded) key() string  { return "count degraded" }
+func (CallRoll) key() string       { return "call roll" }
 func (CheckWorkloads) key() string { return "check workloads" }
 func (Claim) key() string          { return "claim" }
 func (e WriteNode) key() string    { return "write Node for " + e.Purpose }
@@ -127,6 +131,7 @@ func (ReadPolicies) reach() reach   { return onlyLooks }
 func (ReadPool) reach() reach       { return onlyLooks }
 func (CheckGates) reach() reach     { return onlyLooks }
 func (CountDegraded) reach() reach  { return onlyLooks }
+func (CallRoll) reach() reach       { return onlyLooks }
 func (CheckWorkloads) reach() reach { return onlyLooks }
 func (Claim) reach() reach          { return onlyLooks }
 func (WriteNode) reach() reach      { return changes }
@@ -160,6 +165,7 @@ type Answer struct {
 	Gates map[string]gate.Result
 	// Degraded counts the degraded Nodes among a Cluster's Machines.
 	Degraded, Machines int
+	Roll               inspect.Roll
 	// Shortfall names the workloads that are not Ready elsewhere, or is empty.
 	Shortfall string
 	Claimed   bool

@@ -26,6 +26,7 @@ import (
 var phases = []func(*life) *stop{
 	(*life).undoMovedDeletion,
 	(*life).enrol,
+	(*life).noteSilence,
 	(*life).beginMaintenance,
 	(*life).judgeReadiness,
 	(*life).endMaintenance,

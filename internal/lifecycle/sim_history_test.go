@@ -172,6 +172,7 @@ func (s *sim) clearTheWay() {
 		if i.node != nil {
 			s.editNode(name, func(node *corev1.Node) { delete(node.Labels, interlockv1.ExcludeUpgradesLabel) })
 			if !readiness.IsReady(i.node) {
+				s.edit(name, func(m *clusterv1.Machine) { m.Annotations[clusterv1.DeleteMachineAnnotation] = "" })
 				s.delete(name)
 			}
 		}

@@ -44,12 +44,14 @@ type manager struct {
 	// timers have when each key is due. running are being reconciled.
 	timers  map[string]time.Time
 	running sets.Set[string]
+	// rollCallers have read every Node, and are woken by a change to any.
+	rollCallers sets.Set[string]
 	// calls are the hooks under way, by Machine and key. True is for one that has succeeded.
 	calls map[[2]string]bool
 }
 
 func (s *sim) restart() {
-	s.manager = &manager{sim: s, timers: map[string]time.Time{}, running: sets.New[string](), calls: map[[2]string]bool{}}
+	s.manager = &manager{sim: s, timers: map[string]time.Time{}, running: sets.New[string](), rollCallers: sets.New[string](), calls: map[[2]string]bool{}}
 	s.manager.syncCache()
 }
 
@@ -67,6 +69,9 @@ func (m *manager) wakeAt(key string, at time.Time) {
 func (m *manager) nodeChanged(name string) {
 	m.wake(name)
 	m.wake(planKey)
+	for caller := range m.rollCallers {
+		m.wake(caller)
+	}
 }
 
 func (m *manager) syncCache() bool {
@@ -281,6 +286,11 @@ func (r *reconcile) Do(_ context.Context, facts Facts, effect Effect) (answer An
 		answer.Hook = r.stepHook(e.HookRun)
 	case AbandonHook:
 		delete(r.calls, [2]string{r.name, state.HookKey(e.Phase, e.Name)})
+	case CallRoll:
+		if answer.Roll, err = board.CallRoll(r.fleetOf(r.cache), r.manager); err != nil {
+			answer.Trouble = outage
+		}
+		r.rollCallers.Insert(r.name)
 	case CheckWorkloads:
 	default:
 		return answer, fmt.Errorf("the model has no %T", effect)

@@ -73,6 +73,8 @@ type Machine struct {
 	// Exempt is set when there is nothing to protect: it never passed, is unhealthy, or its Node is dead.
 	Exempt    bool
 	Unhealthy bool
+	// Doubt is the hold of a Machine whose Node is silent, and may well be alive.
+	Doubt struct{ Reason, Message string }
 
 	// Exclusion says why it is left out of rollouts and how to end that, or is empty.
 	Exclusion   string

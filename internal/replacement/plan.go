@@ -106,7 +106,7 @@ func (p *planner) decide(m *Machine, question Question, rules []rule) Decision {
 	if question == AsksForSlot {
 		held = p.drainSlot(m)
 	} else {
-		held = p.maintenance(m)
+		held = cmp.Or(p.maintenance(m), doubt(m))
 		for i := 0; held == nil && !m.Exempt && i < len(rules); i++ {
 			held = rules[i](p, m)
 		}
@@ -158,6 +158,14 @@ func (p *planner) maintenance(m *Machine) *Decision {
 		Reason:  interlockv1.InMaintenanceReason,
 		Message: "the Machine is in maintenance. To go on, end its MachineMaintenance",
 	}
+}
+
+// doubt comes before the exemptions too: a MachineHealthCheck also fails every Node that the network has cut off.
+func doubt(m *Machine) *Decision {
+	if m.Doubt.Reason == "" {
+		return nil
+	}
+	return &Decision{Reason: m.Doubt.Reason, Message: m.Doubt.Message}
 }
 
 func (p *planner) exclusion(m *Machine) *Decision {

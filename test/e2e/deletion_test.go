@@ -178,7 +178,9 @@ func TestDeletionOfAMachineWithADeadNodeEnds(t *testing.T) {
 			_, err := pool.NewHealthCheck(e.ctx)
 			e.must(err)
 		},
-		"missing": func(e *env, _ *sandbox.Pool, name string) {
+		"unreachable, then missing": func(e *env, _ *sandbox.Pool, name string) {
+			e.must(e.StopKubeletSince(e.ctx, name, longAgo))
+			e.Eventually(e.machine(name)).Should(HaveField("Annotations", HaveKeyWithValue(interlockv1.StateAnnotation, ContainSubstring("silentSince"))))
 			e.must(e.Workload.Delete(e.ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}))
 			e.must(e.DeleteMachine(e.ctx, name))
 		},

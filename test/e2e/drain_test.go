@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"encoding/json"
 	"strings"
 	"testing"
@@ -215,4 +216,25 @@ func TestForceGivesUpOnWhatItCannotRemove(t *testing.T) {
 	e.must(pool.Scale(e.ctx, 0))
 	e.Expect(e.terminated(names[0]).Machine).To(notDrained(interlockv1.DrainAbandonedReason, "finalizers keep pod "+e.Namespace+"/clinging"))
 	e.must(e.Workload.Edit(e.ctx, pod, func() { pod.Finalizers = nil }))
+}
+
+func TestAFinishedPodHoldsNothing(t *testing.T) {
+	t.Parallel()
+	for _, drainer := range []interlockv1.Drainer{interlockv1.DrainByInterlock, interlockv1.DrainByClusterAPI} {
+		t.Run(string(drainer), func(t *testing.T) {
+			t.Parallel()
+			e := newEnv(t)
+			e.newPolicy("workers", withDrain(interlockv1.Drain{By: drainer}))
+			name := e.servingMachine("a")
+			awaited := e.barePodOn(name, "awaited", func(pod *corev1.Pod) { pod.Labels[clusterv1.PodDrainLabel] = "wait-completed" })
+			kept := e.barePodOn(name, "kept", func(pod *corev1.Pod) { pod.Finalizers = []string{"example.com/keep"} })
+			e.cleanup(func(ctx context.Context) error { return e.Workload.Edit(ctx, kept, func() { kept.Finalizers = nil }) })
+			e.must(e.Workload.EndPod(e.ctx, kept, 1, ""))
+
+			e.must(e.DeleteMachine(e.ctx, name))
+			e.Eventually(e.machine(name)).Should(notDrained(interlockv1.DrainingReason, "awaited"))
+			e.must(e.Workload.EndPod(e.ctx, awaited, 0, ""))
+			e.Expect(e.terminated(name).Machine).To(haveCondition(interlockv1.DrainingSucceededCondition, metav1.ConditionTrue, interlockv1.DrainedReason))
+		})
+	}
 }

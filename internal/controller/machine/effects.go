@@ -46,6 +46,8 @@ func (w *world) do(ctx context.Context, facts lifecycle.Facts, effect lifecycle.
 		a.Gates, err = w.checkGates(ctx, facts, e.Gates)
 	case lifecycle.CountDegraded:
 		a.Degraded, a.Machines, err = w.countDegraded(ctx, facts.Cluster)
+	case lifecycle.CallRoll:
+		a.Roll, err = w.callRoll(ctx, facts.Cluster)
 	case lifecycle.CheckWorkloads:
 		a.Shortfall, err = drain.WaitingWorkloads(ctx, w.session, e.Workloads, node, e.Since)
 	case lifecycle.Claim:

@@ -15,7 +15,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/board"
 	"github.com/capi-interlock/interlock/internal/drain"
+	"github.com/capi-interlock/interlock/internal/inspect"
 	"github.com/capi-interlock/interlock/internal/lifecycle"
 	"github.com/capi-interlock/interlock/internal/load"
 	"github.com/capi-interlock/interlock/internal/text"
@@ -89,6 +91,15 @@ func (w *world) countDegraded(ctx context.Context, cluster *clusterv1.Cluster) (
 	}
 	nodes = slices.DeleteFunc(nodes, func(node *corev1.Node) bool { return !providerIDs.Has(node.Spec.ProviderID) })
 	return len(nodes), len(machines), err
+}
+
+// callRoll also has the Machine woken when any of those Nodes changes.
+func (w *world) callRoll(ctx context.Context, cluster *clusterv1.Cluster) (inspect.Roll, error) {
+	f, err := load.Cached(ctx, w.Client, cluster)
+	if err != nil {
+		return inspect.Roll{}, err
+	}
+	return board.CallRoll(f, w.session)
 }
 
 type clusterLocks struct{ locks sync.Map }

@@ -1,0 +1,60 @@
+package lifecycle
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/stage"
+)
+
+func (l *life) silence() inspect.Silence {
+	return inspect.SilenceOf(l.machine, l.record, l.node, l.Now)
+}
+
+// noteSilence keeps on the Machine what would be lost with the Node object: since when it is silent, and that it served.
+func (l *life) noteSilence() *stop {
+	switch {
+	case len(policy.HookKeys(l.machine)) == 0:
+		l.record.SilentSince, l.record.Served = metav1.Time{}, false
+	case l.Node.Trouble == nil && !l.clusterDeleting():
+		l.record.SilentSince = metav1.NewTime(l.silence().Since)
+		if !l.record.SilentSince.IsZero() && conditions.IsTrue(l.Machine, interlockv1.NodeReadyPlusPlusCondition) {
+			l.record.Served = true
+		}
+	}
+	return nil
+}
+
+// waitOutSilence keeps the steps after it from taking a Node for dead too easily. Before a Machine's turn, the board
+// sees to that.
+func (d *deletion) waitOutSilence() *stop {
+	silence := d.silence()
+	protects := d.keepsInstance() || len(d.hooksIn(interlockv1.PhasePreDrain)) > 0
+	if !protects || d.settled() || d.userSkipsDrain() || d.Teardown || d.stage() == stage.Terminated || d.Node.Trouble != nil || !silence.InDoubt() {
+		return nil
+	}
+	answer, s := d.ask(CallRoll{})
+	if s != nil {
+		return s
+	}
+	reason, message := silence.Doubt(answer.Roll, d.NodeDeadAfter, d.Now)
+	if reason == "" {
+		return nil
+	}
+	if diesAt := silence.DiesAt(d.NodeDeadAfter); diesAt.After(d.Now) {
+		d.recheck(diesAt)
+	}
+	return holding(reason, message)
+}
+
+// nodeIsGone reports whether the Node is missing or dead, and has the Machine woken when it would be.
+func (l *life) nodeIsGone() bool {
+	if l.node == nil {
+		return l.Node.Trouble == nil
+	}
+	diesAt := l.silence().DiesAt(l.NodeDeadAfter)
+	return !diesAt.IsZero() && l.reached(diesAt)
+}

@@ -1,0 +1,41 @@
+package lifecycle
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/inspect"
+)
+
+func TestSilence(t *testing.T) {
+	othersToo := answering("CallRoll", Answer{Roll: inspect.Roll{Expected: 5, Silent: 4}})
+	declaredDead := annotated(clusterv1.DeleteMachineAnnotation, "")
+	registersAgain := func(s *scene) { s.Node.Node = newNode("m", s.Now, startUpTaint) }
+	dead := drainIs("False NodeDead")
+	tell(t, map[string]story{
+		"a missing Node has time": when(draining, nodeDeleted, reconciled, after(time.Minute)).
+			expect(heldFor(interlockv1.NodeMissingReason, "until 2026-03-06T12:05:00Z"), wakesIn(4*time.Minute), has(drainHook)),
+		"and then is dead":                                 when(draining, nodeDeleted, reconciled, after(5*time.Minute)).expect(dead),
+		"its time as unreachable counts":                   when(draining, goesSilent, reconciled, after(4*time.Minute), nodeDeleted).expect(wakesIn(time.Minute)),
+		"so does the time before deletion":                 when(serving, nodeDeleted, reconciled, after(time.Hour), deleted, letGo).expect(dead),
+		"one that returns is drained":                      when(draining, nodeDeleted, reconciled, registersAgain).expect(makes("Cordon", "Evict"), recordField("SilentSince", BeZero())),
+		"one that returns before its turn is let in again": when(waiting, reconciled, nodeDeleted, reconciled, registersAgain).expect(untainted),
+		"a person can say that it is dead":                 when(draining, nodeDeleted, declaredDead).expect(dead),
+		"so can a MachineHealthCheck":                      when(hasTurn, remediated, nodeDeleted).expect(dead),
+		"one that was drained first goes":                  when(emptied, nodeDeleted).expect(released, drainIs("True Drained")),
+
+		"in a mass silence none is dead": when(draining, goesSilent, othersToo, after(time.Hour)).
+			expect(heldFor(interlockv1.NodesSilentReason, clusterv1.DeleteMachineAnnotation), has(drainHook), HaveField("RecheckAt", BeZero())),
+		"nor one that is missing":    when(draining, nodeDeleted, othersToo, reconciled, after(time.Hour)).expect(heldFor(interlockv1.NodesSilentReason)),
+		"and no pod is forced":       when(limitedTo(60, interlockv1.DrainTimeoutForce), draining, goesSilent, othersToo, after(2*time.Minute)).expect(makes()),
+		"a Node that reports drains": when(draining, othersToo).expect(makes("Evict")),
+		"a person overrides it":      when(draining, goesSilent, othersToo, after(time.Hour), declaredDead).expect(dead),
+		"a remediation goes on":      when(hasTurn, remediated, goesSilent, othersToo).expect(dead),
+		"a bad image's Nodes go":     when(agentFails, hasTurn, goesSilent, othersToo, after(time.Hour)).expect(dead),
+		"so does a whole Cluster":    when(draining, goesSilent, othersToo, tornDown).expect(released),
+	})
+}
