@@ -65,7 +65,7 @@ lint: ## Run go vet and golangci-lint
 	"$(INTERLOCK_TOOLS)/golangci-lint" run
 
 .PHONY: generate
-generate: ## Regenerate deep-copy code, manifests and the docs' tables of holds
+generate: ## Regenerate deep-copy code, manifests, and the lists of holds in docs and alerts
 	@$(INSTALL_TOOLS) controller-gen
 	hack/generate.sh "$(INTERLOCK_TOOLS)/controller-gen"
 

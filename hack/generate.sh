@@ -13,7 +13,7 @@ generate() {
 	"$controller_gen" crd:maxDescLen=0 paths=./test/sandbox/sim/v1alpha1 output:crd:dir=test/sandbox/sim/crds
 	"$controller_gen" rbac:roleName=manager-role webhook paths=. paths=./api/... paths=./internal/... \
 		output:rbac:dir=config/rbac output:webhook:dir=config/webhook
-	go run ./hack/holddocs
+	go run ./hack/holdgen
 }
 
 if [[ ${2:-} != --verify ]]; then

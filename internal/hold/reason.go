@@ -16,6 +16,8 @@ type Reason struct {
 
 	Outlook Outlook
 	Event   Event
+	// Quiet keeps it out of the alert on long holds, because its cause is reported by itself.
+	Quiet bool
 	// DelaysMaintenance is set if it also keeps a MachineMaintenance from starting, whose status then repeats it.
 	DelaysMaintenance bool
 

@@ -1,5 +1,5 @@
 // Package hold has the one table of the reasons of the Held condition. The condition's status, its events, the labels
-// of the metrics, a policy's health, the plugin's advice and the index of the runbooks all come from it.
+// of the metrics, the alerts, a policy's health, the plugin's advice and the runbooks' index all come from it.
 package hold
 
 import (
@@ -13,7 +13,7 @@ type policySpec = interlockv1.LifecyclePolicySpec
 // Reasons is in the order in which a Machine meets them. After a change, run `make generate`.
 var Reasons = []Reason{
 	{Name: interlockv1.WaitingForOtherHooksReason, WaitsFor: "a hook of another owner", Trail: OtherHooks},
-	{Name: interlockv1.InMaintenanceReason, WaitsFor: "the end of its MachineMaintenance", Trail: Maintenance},
+	{Name: interlockv1.InMaintenanceReason, WaitsFor: "the end of its MachineMaintenance", Quiet: true, Trail: Maintenance},
 	{Name: interlockv1.NodeMissingReason, WaitsFor: "its Node to register again, or to count as dead", Event: Warning, Remedies: declareDead},
 	{Name: interlockv1.NodesSilentReason, WaitsFor: "the Cluster's Nodes to report again", Event: Warning, Remedies: declareDead},
 	{
@@ -35,7 +35,7 @@ var Reasons = []Reason{
 		},
 	},
 	{
-		Name: interlockv1.WaitingForDrainSlotReason, WaitsFor: "another drain to finish", DelaysMaintenance: true, Trail: SlotHolder,
+		Name: interlockv1.WaitingForDrainSlotReason, WaitsFor: "another drain to finish", Quiet: true, DelaysMaintenance: true, Trail: SlotHolder,
 		Remedies: []Remedy{
 			{What: "Raise replacement.maxConcurrentDrains", Workaround: true, Policies: func(s policySpec) bool { return s.Replacement.MaxConcurrentDrains != nil }},
 		},
@@ -68,7 +68,7 @@ var Reasons = []Reason{
 		Remedies: []Remedy{{What: "Turn drain.waitForWorkloads off", Policies: func(s policySpec) bool { return s.Drain.WaitForWorkloads != nil }}},
 	},
 	{
-		Name: interlockv1.WorkloadUnreachableReason, WaitsFor: "the workload cluster's API", Event: Warning, DelaysMaintenance: true,
+		Name: interlockv1.WorkloadUnreachableReason, WaitsFor: "the workload cluster's API", Event: Warning, Quiet: true, DelaysMaintenance: true,
 		Remedies: []Remedy{
 			{What: "See why the workload cluster does not answer", Command: "describe cluster {cluster}"},
 			{What: "Let {machine} go unchecked", Command: release, Override: true},

@@ -1,4 +1,4 @@
-// Command holddocs writes the parts of the docs that come from the table of hold reasons. `make generate` runs it.
+// Command holdgen writes the parts of the docs and alerts that come from the table of hold reasons. `make generate` runs it.
 package main
 
 import (
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,11 +20,12 @@ const (
 
 	conditionsPage = "docs/conditions.md"
 	runbooksPage   = "docs/runbooks.md"
+	alertsFile     = "config/prometheus/alerts.yaml"
 )
 
 func main() {
 	log.SetFlags(0)
-	if err := errors.Join(checkRunbooks(), fill(conditionsPage, reasons()), fill(runbooksPage, index())); err != nil {
+	if err := errors.Join(checkRunbooks(), fill(conditionsPage, reasons()), fill(runbooksPage, index()), fillAlerts()); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -84,4 +86,29 @@ func fill(path, text string) error {
 		return fmt.Errorf("%s lacks the lines %q and %q", path, begin, end)
 	}
 	return os.WriteFile(path, []byte(before+begin+text+"\n"+end+after), 0o644)
+}
+
+// fillAlerts writes the reasons by which the two alerts on holds select.
+func fillAlerts() error {
+	rules, err := os.ReadFile(alertsFile)
+	if err != nil {
+		return err
+	}
+	for metric, alerts := range map[string]func(hold.Reason) bool{
+		"interlock_machines_held":        hold.Reason.NeedsPerson,
+		"interlock_longest_hold_seconds": func(r hold.Reason) bool { return r.Outlook == hold.Moving && !r.Quiet },
+	} {
+		var names []string
+		for _, r := range hold.Reasons {
+			if alerts(r) {
+				names = append(names, r.Name)
+			}
+		}
+		selector := regexp.MustCompile(metric + `\{reason=~"[^"]*"`)
+		if !selector.Match(rules) {
+			return fmt.Errorf("%s has no rule that selects %s by reason", alertsFile, metric)
+		}
+		rules = selector.ReplaceAllLiteral(rules, fmt.Appendf(nil, "%s{reason=~%q", metric, strings.Join(names, "|")))
+	}
+	return os.WriteFile(alertsFile, rules, 0o644)
 }
