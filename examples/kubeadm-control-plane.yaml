@@ -1,6 +1,7 @@
-# Control-plane Nodes that join register with the start-up taint. A list of taints replaces kubeadm's default, so
-# the control plane's own taint is listed too. The first Node, from initConfiguration, is left as it is: the
-# operators that install the agents need somewhere to run.
+# Control-plane Nodes that join register with the start-up taint. It goes in the kubelet's flag, because kubeadm applies
+# nodeRegistration.taints to a control-plane Node only after it has registered. The control plane's own taint is listed
+# too, so that the Node has it even if the gates pass before kubeadm adds it. The first Node, from initConfiguration, is
+# left as it is: the operators that install the agents need somewhere to run.
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2
 kind: KubeadmControlPlaneTemplate
 metadata:
@@ -11,6 +12,6 @@ spec:
       kubeadmConfigSpec:
         joinConfiguration:
           nodeRegistration:
-            taints:
-              - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
-              - {key: interlock.cluster.x-k8s.io/not-ready, effect: NoSchedule}
+            kubeletExtraArgs:
+              - name: register-with-taints
+                value: node-role.kubernetes.io/control-plane:NoSchedule,interlock.cluster.x-k8s.io/not-ready:NoSchedule
