@@ -41,6 +41,7 @@ import (
 	maintenancecontroller "github.com/capi-interlock/interlock/internal/controller/maintenance"
 	policycontroller "github.com/capi-interlock/interlock/internal/controller/policy"
 	"github.com/capi-interlock/interlock/internal/hook"
+	"github.com/capi-interlock/interlock/internal/kubeconfigs"
 	"github.com/capi-interlock/interlock/internal/lifecycle"
 	"github.com/capi-interlock/interlock/internal/load"
 	"github.com/capi-interlock/interlock/internal/metrics"
@@ -141,7 +142,7 @@ func newManager(o *options) (ctrl.Manager, error) {
 func setUpControllers(ctx context.Context, mgr ctrl.Manager, o *options, deniedRanges []netip.Prefix) error {
 	serves := func(cluster *clusterv1.Cluster) bool { return o.serves(cluster.Labels) }
 	connections, err := clustercache.SetupWithManager(ctx, mgr, clustercache.Options{
-		SecretClient:  mgr.GetAPIReader(),
+		SecretClient:  kubeconfigs.Checked{Reader: mgr.GetAPIReader()},
 		ClusterFilter: serves,
 		Client:        clustercache.ClientOptions{QPS: o.workload.qps, Burst: o.workload.burst, UserAgent: userAgent()},
 	}, controller.Options{MaxConcurrentReconciles: o.clusterCacheConcurrency})

@@ -23,5 +23,7 @@ spec:
         matchLabels: {tenant: acme}
       cordoned: true
       untilEmpty: false
+      # A kubelet can label its own Node, so say how many may stay behind.
+      max: 10%
     # A Machine that is deleted by hand serves until its replacement has passed.
     replaceFirst: true

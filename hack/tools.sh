@@ -2,7 +2,7 @@
 # Installs development tools into a cache outside the checkout, keyed by version, and links them into one folder.
 #
 #   hack/tools.sh DIR TOOL...    TOOL: kubernetes, cluster-api, clusterctl, kwok, controller-gen, golangci-lint,
-#                                      released-manager (Interlock at $RELEASED_COMMIT)
+#                                      previous-cluster-api, released-manager (Interlock at $RELEASED_COMMIT)
 #
 # K8S_SOURCE=conda|go picks where the Kubernetes binaries come from; the default is conda if micromamba is on PATH.
 set -euo pipefail
@@ -71,6 +71,18 @@ kubernetes_from_go() {
 	from_go etcd $module "$(module_version $module go.etcd.io/etcd/server/v3)" go.etcd.io/etcd/server/v3 -ldflags '-s -w'
 }
 
+# cluster_api TOOLS_MODULE CORE_PACKAGE_SUFFIX
+cluster_api() {
+	local capi=sigs.k8s.io/cluster-api version
+	version=$(module_version "$1" $capi)
+	from_go capi-manager "$1" "$version" "$capi$2" -ldflags '-s -w'
+	from_go kubeadm-control-plane-manager "$1" "$version" $capi/controlplane/kubeadm -ldflags '-s -w'
+	from_go kubeadm-bootstrap-manager "$1" "$version" $capi/bootstrap/kubeadm -ldflags '-s -w'
+	# The module also holds the CRDs and webhook manifests.
+	go -C "$root/$1" mod download $capi
+	link cluster-api "$(go -C "$root/$1" list -m -f '{{.Dir}}' $capi)"
+}
+
 released_manager() {
 	local binary=$cache/manager-$RELEASED_COMMIT source
 	if [[ ! -x $binary ]]; then
@@ -96,14 +108,8 @@ for tool in "$@"; do
 		*) echo "K8S_SOURCE must be conda or go, not '$K8S_SOURCE'" >&2 && exit 2 ;;
 		esac
 		;;
-	cluster-api)
-		from_module capi-manager sigs.k8s.io/cluster-api core
-		from_module kubeadm-control-plane-manager sigs.k8s.io/cluster-api controlplane/kubeadm
-		from_module kubeadm-bootstrap-manager sigs.k8s.io/cluster-api bootstrap/kubeadm
-		# The module also holds the CRDs and webhook manifests.
-		go -C "$root/hack/tools" mod download sigs.k8s.io/cluster-api
-		link cluster-api "$(go -C "$root/hack/tools" list -m -f '{{.Dir}}' sigs.k8s.io/cluster-api)"
-		;;
+	cluster-api) cluster_api hack/tools /core ;;
+	previous-cluster-api) cluster_api hack/tools/previous-cluster-api "" ;;
 	clusterctl) from_module clusterctl sigs.k8s.io/cluster-api cmd/clusterctl ;;
 	released-manager) released_manager ;;
 	kwok) from_module kwok sigs.k8s.io/kwok cmd/kwok ;;

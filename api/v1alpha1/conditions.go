@@ -70,6 +70,10 @@ const (
 	// NodeMissingReason and NodesSilentReason are for a Node that looks dead, and may well not be.
 	NodeMissingReason = "NodeMissing"
 	NodesSilentReason = "NodesSilent"
+	// NodeNameTakenReason is for a Machine whose nodeRef names the Node of another instance.
+	NodeNameTakenReason = "NodeNameTaken"
+	// StateTooNewReason is for a record that a later release of Interlock wrote.
+	StateTooNewReason = "StateTooNew"
 	// RetryingReason is for an error that Interlock keeps retrying. The message has it.
 	RetryingReason = "Retrying"
 )
@@ -103,6 +107,8 @@ const (
 	StalledCondition         = "Stalled"
 	RolloutCompleteCondition = "RolloutComplete"
 	ConflictingCondition     = "Conflicting"
+	// LimitedCondition is present only while part of the policy has no effect.
+	LimitedCondition = "Limited"
 )
 
 // Reasons of a LifecyclePolicy's conditions. Stalled also takes GatesTimedOutReason, HookFailedReason,
@@ -118,6 +124,8 @@ const (
 	NoConflictsReason          = "NoConflicts"
 	PoliciesConflictReason     = "PoliciesConflict"
 	AdmissionPolicyErrorReason = "AdmissionPolicyError"
+	TooManyExcludedReason      = "TooManyExcluded"
+	ProviderLimitsReason       = "ProviderLimits"
 )
 
 // OverdueCondition, on a MachineMaintenance, is True once it has outlasted its expected duration. A

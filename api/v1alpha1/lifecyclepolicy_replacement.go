@@ -87,4 +87,11 @@ type Exclusion struct {
 	// untilEmpty cordons an excluded Node, and lets it go once something else has moved its pods.
 	// +optional
 	UntilEmpty *bool `json:"untilEmpty,omitempty"`
+
+	// max is how many Machines of a pool may be excluded, by any means: a count, or a percentage of its replicas
+	// that is rounded down but is at least 1. 0 refuses every exclusion. Absent is no limit.
+	// +optional
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 : self.matches('^(([1-9]?[0-9]|100) ?%|[0-9]{1,6})$')",message="must be a count, or a percentage from 0% to 100%"
+	Max *intstr.IntOrString `json:"max,omitempty"`
 }

@@ -14,7 +14,7 @@ type LifecyclePolicyStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// conditions are Ready, Reconciling, Stalled, RolloutComplete and Conflicting.
+	// conditions are Ready, Reconciling, Stalled, RolloutComplete, Conflicting and, while it applies, Limited.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

@@ -52,6 +52,8 @@ const (
 	StateAnnotation = "interlock.cluster.x-k8s.io/state"
 	// CordonAnnotation marks a Node's cordon as Interlock's.
 	CordonAnnotation = "interlock.cluster.x-k8s.io/cordoned"
+	// SetAsideAnnotation is on the Node of a Machine that was set aside, and repeats that part of its record.
+	SetAsideAnnotation = "interlock.cluster.x-k8s.io/set-aside"
 	// ScaleDownGuardAnnotation marks a Node's AutoscalerScaleDownDisabledAnnotation as Interlock's.
 	ScaleDownGuardAnnotation = "interlock.cluster.x-k8s.io/scale-down-disabled"
 	// AutoscalerScaleDownDisabledAnnotation keeps the cluster autoscaler from removing a Node.

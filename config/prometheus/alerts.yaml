@@ -25,7 +25,7 @@ groups:
       summary: "{{ $value }} Nodes fail a gate that they once passed."
       description: Run `kubectl interlock status -A`, then `kubectl interlock why MACHINE`.
   - alert: InterlockHoldNeedsAction
-    expr: sum by (reason) (interlock_machines_held{reason=~"HookFailed|HookNotFound|DrainTimedOut|StateDamaged"}) > 0
+    expr: sum by (reason) (interlock_machines_held{reason=~"NodeNameTaken|HookFailed|HookNotFound|DrainTimedOut|StateDamaged|StateTooNew"}) > 0
     for: 5m
     labels: {severity: warning}
     annotations:

@@ -5,9 +5,11 @@ metadata:
   name: validating-webhook-configuration
 webhooks:
 - name: delete.machine.interlock.cluster.x-k8s.io
-  objectSelector:
-    matchExpressions:
-    - {key: cluster.x-k8s.io/control-plane, operator: Exists}
+  matchConditions:
+  - name: control-plane-or-foreground
+    expression: >-
+      has(oldObject.metadata.labels) && 'cluster.x-k8s.io/control-plane' in oldObject.metadata.labels ||
+      has(request.options.propagationPolicy) && request.options.propagationPolicy == 'Foreground'
 # These fail closed, and finalizers must be removable with the manager gone.
 - name: validation.lifecyclepolicy.interlock.cluster.x-k8s.io
   matchConditions:

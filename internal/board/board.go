@@ -38,13 +38,17 @@ type Answer struct {
 	Owner        state.Owner
 	SelectorKeys []string
 
+	// GateHooks are for a replacement to run. They are gates of a policy that governs only the Machine it replaces.
+	GateHooks []string
+
 	// Err is why a cause or a decision is missing.
 	Err error
 }
 
 func (a Answer) equal(b Answer) bool {
 	return a.Cause == b.Cause && a.Outdated == b.Outdated && a.Decision == b.Decision && a.Owner == b.Owner &&
-		slices.Equal(a.SelectorKeys, b.SelectorKeys) && (a.Err == b.Err || fmt.Sprint(a.Err) == fmt.Sprint(b.Err)) //nolint:errorlint // not a search of the chain
+		slices.Equal(a.SelectorKeys, b.SelectorKeys) && slices.Equal(a.GateHooks, b.GateHooks) &&
+		(a.Err == b.Err || fmt.Sprint(a.Err) == fmt.Sprint(b.Err)) //nolint:errorlint // not a search of the chain
 }
 
 // Board is the plan for one Cluster. Its zero value is empty. Calls of Plan must not overlap.
@@ -149,6 +153,11 @@ func (b *Board) publish(entries map[string]entry) (changed []string) {
 	}
 	for name, e := range entries {
 		if old := b.entries[name]; e.uid != old.uid || e.grant != old.grant || !e.equal(old.Answer) {
+			changed = append(changed, name)
+		}
+	}
+	for name, old := range b.entries {
+		if _, kept := entries[name]; !kept && len(old.GateHooks) > 0 {
 			changed = append(changed, name)
 		}
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/readiness"
 	"github.com/capi-interlock/interlock/internal/replacement"
-	"github.com/capi-interlock/interlock/internal/stage"
 	"github.com/capi-interlock/interlock/internal/state"
 )
 
@@ -29,24 +28,32 @@ type Workload interface {
 	WatchHeartbeats(nodeName string)
 }
 
+// demand is what the Machines that want to go ask of the others in their pool.
+type demand struct {
+	departed policy.Set
+	// replacing is set if one of them is to be replaced by another Node, rather than scaled down or removed.
+	replacing bool
+}
+
 // observeNodes fills in what the Nodes show, for the pools in which some Machine wants to go. Other pools cannot
 // change a decision.
 func (v *view) observeNodes(ctx context.Context) error {
-	departed := map[state.Owner]policy.Set{}
-	for _, m := range v.fleet.Members {
-		if m.Stage == stage.Waiting || m.Stage == stage.Candidate {
-			departed[m.Owner] = v.addDepartedPolicies(departed[m.Owner], m)
+	demands := map[state.Owner]demand{}
+	for i, m := range v.fleet.Members {
+		if v.input.Machines[i].Question().NeedsReplacement() {
+			d := demands[m.Owner]
+			demands[m.Owner] = demand{v.addDepartedPolicies(d.departed, m), d.replacing || m.Outdated || m.Record.SetAside != nil}
 		}
 	}
 	for i, m := range v.fleet.Members {
 		planned := &v.input.Machines[i]
-		policies, matters := departed[m.Owner]
+		d, matters := demands[m.Owner]
 		if !matters && planned.Question() == replacement.NoQuestion {
 			continue
 		}
 		node, err := v.Workload.NodeOf(m.Machine)
 		if err == nil && matters {
-			err = v.observe(ctx, m, node, planned, v.rules(policies).Readiness.Gates)
+			err = v.observe(ctx, m, node, planned, d)
 		}
 		if err != nil {
 			return err
@@ -55,7 +62,20 @@ func (v *view) observeNodes(ctx context.Context) error {
 			v.nodeVersions[m.Name] = versionOf(node)
 		}
 	}
+	v.capExclusions()
 	return nil
+}
+
+func (v *view) capExclusions() {
+	asking, planned := map[*fleet.Member]policy.Exclusion{}, map[*fleet.Member]*replacement.Machine{}
+	for i, m := range v.fleet.Members {
+		if p := &v.input.Machines[i]; p.Exclusion != "" {
+			asking[m], planned[m] = p.Rules.Exclusion, p
+		}
+	}
+	for _, m := range v.fleet.OverCap(asking) {
+		planned[m].OverCap = true
+	}
 }
 
 // addDepartedPolicies adds the policies that govern m only because it is already deleting: they have since been
@@ -71,7 +91,8 @@ func (v *view) addDepartedPolicies(departed policy.Set, m *fleet.Member) policy.
 	return departed
 }
 
-func (v *view) observe(ctx context.Context, m *fleet.Member, node *corev1.Node, planned *replacement.Machine, departed []interlockv1.Gate) (err error) {
+func (v *view) observe(ctx context.Context, m *fleet.Member, node *corev1.Node, planned *replacement.Machine, d demand) (err error) {
+	departed := v.rules(d.departed).Readiness.Gates
 	planned.Exclusion = inspect.Exclusion(m.Machine, m.Record, node, planned.Rules.Exclusion)
 	dead, err := v.observeSilence(m, node, planned)
 	if node == nil || err != nil {
@@ -102,15 +123,40 @@ func (v *view) observe(ctx context.Context, m *fleet.Member, node *corev1.Node, 
 		return nil
 	}
 
-	// To count as a replacement it must still pass the gates that it once passed.
-	gates := slices.DeleteFunc(slices.Clone(v.rules(m.Policies).Readiness.Gates), func(g interlockv1.Gate) bool {
-		return !slices.Contains(record.Gates, gate.ID(g))
-	})
-	if !m.Outdated {
-		gates = append(gates, departed...)
+	// A replacement must take pods, and pass the gates as they stand now. Others, and a Node that was let in without
+	// any gate, need only still pass those that they once passed.
+	isReplacement := d.replacing && !m.Outdated
+	if isReplacement {
+		if planned.Problem = inspect.Closed(m.Machine, node); planned.Problem != "" {
+			return nil
+		}
 	}
-	planned.Problem, err = v.firstFailure(ctx, m, node, gates)
+	gates := slices.Clone(v.rules(m.Policies).Readiness.Gates)
+	if !isReplacement || (record.Adopted && len(record.Gates) == 0) {
+		gates = slices.DeleteFunc(gates, func(g interlockv1.Gate) bool { return !slices.Contains(record.Gates, gate.ID(g)) })
+	}
+	if m.Outdated {
+		planned.Problem, err = v.firstFailure(ctx, m, node, gates)
+		return err
+	}
+	planned.Problem, err = v.firstFailure(ctx, m, node, append(gates, departed...))
+	planned.Problem = cmp.Or(planned.Problem, v.unprovenHook(m, record, departed))
 	return err
+}
+
+// unprovenHook has the Machine run the hooks among a departed policy's gates that it has not been seen to pass, and
+// names the first that has yet to succeed.
+func (v *view) unprovenHook(m *fleet.Member, record state.Node, departed []interlockv1.Gate) (problem string) {
+	for _, g := range departed {
+		if g.Hook == "" || slices.Contains(record.Gates, gate.ID(g)) {
+			continue
+		}
+		v.gateHooks[m.Name] = append(v.gateHooks[m.Name], string(g.Hook))
+		if run := m.Record.Hooks[state.HookKey(interlockv1.PhaseReadiness, string(g.Hook))]; run.Result != state.HookSucceeded && problem == "" {
+			problem = "does not pass " + readiness.Failure(g, gate.Result{Message: cmp.Or(run.Message, "hook "+string(g.Hook)+" has yet to succeed")})
+		}
+	}
+	return problem
 }
 
 // isGated is false for a Machine that has only to be Ready, which includes one that was deleting before its policy came.

@@ -8,6 +8,7 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
@@ -34,6 +35,16 @@ func TestWhatMakesAReplacementGood(t *testing.T) {
 		"tainted again":     {func(s *scene) { readiness.SetTaint(s.nodes["new"], interlockv1.NotReadyTaint, true) }, "has not passed"},
 		"degraded":          {func(s *scene) { readiness.SetTaint(s.nodes["new"], interlockv1.DegradedTaint, true) }, "is degraded"},
 		"unhealthy":         {func(s *scene) { Unhealthy(&s.Machines[2]) }, "MachineHealthCheck"},
+		"cordoned":          {func(s *scene) { s.nodes["new"].Spec.Unschedulable = true }, "is cordoned"},
+		"marked":            {func(s *scene) { Annotated(clusterv1.DeleteMachineAnnotation, "")(&s.Machines[2]) }, "is marked to go"},
+		"the autoscaler's": {func(s *scene) {
+			s.nodes["new"].Spec.Taints = []corev1.Taint{{Key: "ToBeDeletedByClusterAutoscaler"}}
+		}, "has the taint"},
+		"failing a gate that was renamed": {func(s *scene) { unlabel(s); s.policy.Spec.Readiness.Gates[0].Name = "renamed" }, "renamed"},
+		"yet to run the hook of a policy that is being deleted": {func(s *scene) {
+			s.policy.DeletionTimestamp, s.policy.Spec.Readiness.Gates[0] = ptr.To(metav1.NewTime(Noon)), interlockv1.Gate{Name: "smoke", Hook: "smoke"}
+			Recording(state.Machine{Policies: []string{"all"}})(&s.Machines[0])
+		}, "smoke"},
 		"failing the gates of a policy that is being deleted": {func(s *scene) {
 			adopt(s)
 			s.policy.DeletionTimestamp = ptr.To(metav1.NewTime(Noon))
@@ -120,4 +131,14 @@ func TestOnlyAFailingGateMakesHeartbeatsMatter(t *testing.T) {
 	s.nodes["new"].Labels = nil
 	g.Expect(s.decide()).To(HaveField("Go", false))
 	g.Expect(s.heartbeats).To(ConsistOf("new"))
+}
+
+func TestAnExclusionOverTheCapHoldsNothing(t *testing.T) {
+	for limit, held := range map[string]bool{"0": false, "1": true, "10%": true} {
+		g, s := NewWithT(t), newScene(t)
+		s.policy.Spec.Replacement.Exclude.Max = new(intstr.Parse(limit))
+		exclude(s.nodes["a"])
+		exclude(s.nodes["b"])
+		g.Expect(s.decide()).To(And(HaveField("Go", !held), HaveField("OverCap", !held)), limit)
+	}
 }

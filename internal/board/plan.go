@@ -130,6 +130,10 @@ func (p *planning) draft(ctx context.Context, f *fleet.Fleet, live bool) draft {
 	for i, m := range f.Members {
 		planned := &v.input.Machines[i]
 		e := d.entries[m.Name]
+		if hooks := v.gateHooks[m.Name]; len(hooks) > 0 {
+			e.uid, e.GateHooks = m.UID, hooks
+			d.entries[m.Name] = e
+		}
 		if planned.Question() != replacement.NoQuestion {
 			decision := decisions[m.Name]
 			v.recheck(decision.RecheckAt)
@@ -194,6 +198,8 @@ func (p *planning) answer(e *entry, m *fleet.Member, v *view, decision replaceme
 func unwritten(g replacement.Grant, m *replacement.Machine) replacement.Grant {
 	written := m.Stage.HadTurn()
 	switch {
+	case g.Question == replacement.AsksToCordon, g.Question == replacement.AsksIfInTheWay:
+		written = m.Question() != g.Question
 	case g.SetAside != replacement.NotAside:
 		written = written || m.SetAside == g.SetAside
 	case g.Question == replacement.AsksForSlot:

@@ -4,7 +4,9 @@ import (
 	"strings"
 	"time"
 
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
@@ -23,6 +25,8 @@ type view struct {
 	input replacement.Fleet
 	// nodeVersions are by Machine name, for those that have a question.
 	nodeVersions map[string]string
+	// gateHooks are by Machine name: see Answer.
+	gateHooks map[string][]string
 	// merged has the rules by set of policies, of which a fleet has few.
 	merged    map[string]*policy.Merged
 	roll      *inspect.Roll
@@ -31,10 +35,12 @@ type view struct {
 
 // newView fills in what the management cluster knows.
 func newView(in Inputs, f *fleet.Fleet) *view {
-	v := &view{Inputs: in, fleet: f, nodeVersions: map[string]string{}, merged: map[string]*policy.Merged{}}
+	v := &view{Inputs: in, fleet: f, nodeVersions: map[string]string{}, gateHooks: map[string][]string{}, merged: map[string]*policy.Merged{}}
 	v.input = replacement.Fleet{Now: in.Now, Pools: map[state.Owner]replacement.Pool{}, Machines: make([]replacement.Machine, len(f.Members))}
 	for owner, pool := range f.Pools {
-		v.input.Pools[owner] = pool.Pool
+		planned := pool.Pool
+		planned.Warning = f.PreflightWarning(pool)
+		v.input.Pools[owner] = planned
 	}
 	requests := map[string][]interlockv1.MachineMaintenance{}
 	for _, request := range f.Maintenances {
@@ -51,6 +57,14 @@ func (v *view) describe(m *fleet.Member, requests []interlockv1.MachineMaintenan
 		Name: m.Name, Owner: m.Owner, Stage: m.Stage, Outdated: m.Outdated, Marked: inspect.IsMarked(m.Machine),
 		Unhealthy: inspect.IsUnhealthy(m.Machine), SetAside: replacement.AsideOf(m.Record),
 		Policies: m.Policies.Names(), Rules: v.rules(m.Policies).Replacement,
+		Revision: m.Labels[clusterv1.MachineSetNameLabel], Node: m.Status.NodeRef.Name, AwaitsCordon: inspect.AwaitsCordon(m.Machine, m.Record),
+		HealthChecked: conditions.Has(m, clusterv1.MachineHealthCheckSucceededCondition), Unremediated: inspect.IsUnremediated(m.Machine),
+	}
+	if deletion := m.Record.Deletion; deletion != nil {
+		planned.StuckOn = deletion.StuckOn
+	}
+	if aside := m.Record.SetAside; aside != nil {
+		planned.Revision = aside.Labels[clusterv1.MachineSetNameLabel]
 	}
 	if record := m.Record.Maintenance; record != nil {
 		planned.Maintenance = replacement.Maintenance{Active: !record.Returning, HasSlot: !record.DrainStartedAt.IsZero()}

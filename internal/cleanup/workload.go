@@ -83,7 +83,7 @@ func stripNode(node *corev1.Node, leaving bool) []string {
 		removed = append(removed, "cordon")
 	}
 	keys := []string{
-		interlockv1.StateAnnotation, interlockv1.CordonAnnotation,
+		interlockv1.StateAnnotation, interlockv1.CordonAnnotation, interlockv1.SetAsideAnnotation,
 		interlockv1.ScaleDownGuardAnnotation, interlockv1.TaintedAtAdmissionAnnotation,
 	}
 	if metav1.HasAnnotation(node.ObjectMeta, interlockv1.ScaleDownGuardAnnotation) {

@@ -94,6 +94,7 @@ func (p *pass) reportBudgets(pods []*corev1.Pod, budgets disruption.Budgets, ref
 			obstacle = "PodDisruptionBudgets " + text.List(names, maxNames) + " overlap, so Kubernetes refuses every eviction"
 		default:
 			obstacle = "PodDisruptionBudget " + names[0] + " allows 0 disruptions"
+			p.noteIfSpent(budgets.Covering(pod)[0])
 		}
 		blocked[obstacle] = append(blocked[obstacle], pod)
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -40,6 +41,8 @@ type Workload interface {
 	Client() (client.Client, error)
 	// Clientset is for kubectl's helpers.
 	Clientset() (kubernetes.Interface, error)
+	// Evictor returns a way to evict that may outlast the caller.
+	Evictor() (Evictor, error)
 	// Watch and WatchNamed have the caller woken when a matching object changes.
 	Watch(resource schema.GroupVersionResource, namespace, labelSelector, fieldSelector string)
 	WatchNamed(resource schema.GroupVersionResource, namespace, name string)
@@ -67,8 +70,9 @@ type Request struct {
 	StartedAt, Now time.Time
 	// Maintenance has kubectl's options. It is nil for a deletion.
 	Maintenance *interlockv1.MaintenanceDrain
-	// Refusals is kept by the caller from one pass to the next, and changed by each. It must not be nil.
+	// Refusals and Attempts are kept by the caller from one pass to the next, and changed by each. They must not be nil.
 	Refusals Refusals
+	Attempts Attempts
 }
 
 // Report is what a pass found.
@@ -84,6 +88,8 @@ type Report struct {
 	Message     string
 	// Workloads had serving pods on the Node.
 	Workloads []state.Workload
+	// Failing is about the budgets that block the drain.
+	Failing   Failing
 	RecheckAt time.Time
 }
 
@@ -105,6 +111,8 @@ func Pass(ctx context.Context, management client.Client, w Workload, r Request) 
 		return Report{Message: "Node " + r.Node.Name + " is gone", RecheckAt: r.Now.Add(errorRecheck)}, nil
 	case err != nil:
 		return Report{}, fmt.Errorf("reading Node %s: %w", r.Node.Name, err)
+	case node.UID != r.Node.UID:
+		return Report{Message: "Node " + node.Name + " has registered again", RecheckAt: r.Now.Add(errorRecheck)}, nil
 	case !node.Spec.Unschedulable:
 		return Report{Message: "Node " + node.Name + " is not cordoned", RecheckAt: r.Now.Add(errorRecheck)}, nil
 	}
@@ -127,6 +135,9 @@ func Pass(ctx context.Context, management client.Client, w Workload, r Request) 
 	} else {
 		err = p.evict(ctx, pods)
 	}
+	if err == nil {
+		err = p.findFailing(ctx)
+	}
 	if err != nil {
 		return Report{}, err
 	}
@@ -142,6 +153,10 @@ type pass struct {
 	view       *view
 
 	report Report
+	// impatient is set once an eviction has been slow, and those after it are not waited for.
+	impatient bool
+	// spent are the budgets that block the drain for lack of healthy pods.
+	spent []policyv1.PodDisruptionBudget
 	// obstacles and waits are the parts of the message: what refuses, and what only takes time.
 	obstacles, waits []string
 }

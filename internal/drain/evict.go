@@ -8,13 +8,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"sigs.k8s.io/cluster-api/controllers/noderefutil"
 	capidrain "sigs.k8s.io/cluster-api/core/reconcilers/machine/drain"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
-
-// evictionTimeout cuts short client-go's own waiting when the API server answers an eviction with Retry-After.
-const evictionTimeout = 3 * time.Second
 
 var errLeftAlone = errors.New("left alone in this pass")
 
@@ -22,7 +20,7 @@ var errLeftAlone = errors.New("left alone in this pass")
 func (p *pass) evict(ctx context.Context, pods []*corev1.Pod) error {
 	// A dry run tells whose turn it is, and which pods are only waited for.
 	var due []*corev1.Pod
-	plan, err := p.remove(ctx, pods, func(_ context.Context, pod *corev1.Pod, _ client.Object) error {
+	plan, err := p.remove(ctx, pods, func(_ context.Context, pod *corev1.Pod, _ *policyv1.Eviction) error {
 		due = append(due, pod)
 		return errLeftAlone
 	})
@@ -53,8 +51,13 @@ func (p *pass) evict(ctx context.Context, pods []*corev1.Pod) error {
 	if err != nil {
 		return err
 	}
+	evict, err := p.workload.Evictor()
+	if err != nil {
+		return err
+	}
+	p.Attempts.keep(due)
 	refusals := map[*corev1.Pod]error{}
-	result, err := p.remove(ctx, pods, func(ctx context.Context, pod *corev1.Pod, eviction client.Object) error {
+	result, err := p.remove(ctx, pods, func(ctx context.Context, pod *corev1.Pod, eviction *policyv1.Eviction) error {
 		if p.spareReturning(pod) {
 			return errLeftAlone
 		}
@@ -62,10 +65,8 @@ func (p *pass) evict(ctx context.Context, pods []*corev1.Pod) error {
 			refusals[pod] = err
 			return err
 		}
-		ctx, cancel := context.WithTimeout(ctx, evictionTimeout)
-		defer cancel()
-		err := p.view.Client.SubResource("eviction").Create(ctx, pod, eviction)
-		if client.IgnoreNotFound(err) != nil {
+		err := p.attempt(ctx, evict, pod, eviction)
+		if client.IgnoreNotFound(err) != nil && !errors.Is(err, errUnanswered) {
 			refusals[pod] = err
 		}
 		return err

@@ -34,6 +34,7 @@ type rig struct {
 	t         *testing.T
 	client    client.WithWatch
 	clientset *clientsetfake.Clientset
+	evict     Evictor
 	// refuse has the API server's answer to evicting or deleting a pod, by name.
 	refuse          map[string]error
 	writes, watches []string
@@ -45,7 +46,7 @@ func newRig(t *testing.T, mode Mode, objects ...client.Object) *rig {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1"}, Spec: corev1.NodeSpec{Unschedulable: true}}
 	r := &rig{WithT: NewWithT(t), t: t, refuse: map[string]error{}, Request: Request{
 		Cluster: &clusterv1.Cluster{}, Machine: &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Namespace: "team"}},
-		Node: node, Mode: mode, StartedAt: start, Now: start.Add(time.Minute), Refusals: Refusals{},
+		Node: node, Mode: mode, StartedAt: start, Now: start.Add(time.Minute), Refusals: Refusals{}, Attempts: Attempts{},
 	}}
 	r.Expect(builder.AddToScheme(scheme)).To(Succeed())
 	record := func(verb string, pod client.Object, grace *int64) error {
@@ -55,15 +56,15 @@ func newRig(t *testing.T, mode Mode, objects ...client.Object) *rig {
 		r.writes = append(r.writes, verb+" "+pod.GetName())
 		return r.refuse[pod.GetName()]
 	}
+	r.evict = func(_ context.Context, eviction *policyv1.Eviction) error {
+		return record("evict", eviction, eviction.DeleteOptions.GracePeriodSeconds)
+	}
 	objectStore := clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder())
 	r.clientset = &clientsetfake.Clientset{}
 	r.clientset.AddReactor("*", "*", clienttesting.ObjectReaction(objectStore))
 	r.client = fake.NewClientBuilder().WithScheme(scheme).WithObjectTracker(objectStore).WithObjects(append(objects, node)...).
 		WithIndex(&corev1.Pod{}, "spec.nodeName", func(o client.Object) []string { return []string{o.(*corev1.Pod).Spec.NodeName} }).
 		WithInterceptorFuncs(interceptor.Funcs{
-			SubResourceCreate: func(_ context.Context, _ client.Client, _ string, pod, eviction client.Object, _ ...client.SubResourceCreateOption) error {
-				return record("evict", pod, eviction.(*policyv1.Eviction).DeleteOptions.GracePeriodSeconds)
-			},
 			Delete: func(_ context.Context, _ client.WithWatch, pod client.Object, opts ...client.DeleteOption) error {
 				return record("delete", pod, (&client.DeleteOptions{}).ApplyOptions(opts).GracePeriodSeconds)
 			},
@@ -74,6 +75,8 @@ func newRig(t *testing.T, mode Mode, objects ...client.Object) *rig {
 func (r *rig) Client() (client.Client, error) { return r.client, nil }
 
 func (r *rig) Clientset() (kubernetes.Interface, error) { return r.clientset, nil }
+
+func (r *rig) Evictor() (Evictor, error) { return r.evict, nil }
 
 func (r *rig) WatchNamed(resource schema.GroupVersionResource, namespace, name string) {
 	r.watches = append(r.watches, namespace+"/"+resource.Resource+"/"+name)

@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -91,7 +92,7 @@ func finished(pod *corev1.Pod) bool {
 
 func terminating(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }
 
-type evictFunc func(ctx context.Context, pod *corev1.Pod, eviction client.Object) error
+type evictFunc func(ctx context.Context, pod *corev1.Pod, eviction *policyv1.Eviction) error
 
 // view is the workload cluster as Cluster API's drain package sees it during one pass. That package expects a cache
 // of all Namespaces and DaemonSets; the view fetches only what the answer depends on, and only once.
@@ -173,8 +174,9 @@ type evictions struct {
 
 func (e evictions) Create(ctx context.Context, obj, eviction client.Object, _ ...client.SubResourceCreateOption) error {
 	pod, isPod := obj.(*corev1.Pod)
-	if !isPod {
-		return fmt.Errorf("cannot evict a %T", obj)
+	request, isEviction := eviction.(*policyv1.Eviction)
+	if !isPod || !isEviction {
+		return fmt.Errorf("cannot evict a %T with a %T", obj, eviction)
 	}
-	return e.evict(ctx, pod, eviction)
+	return e.evict(ctx, pod, request)
 }

@@ -43,47 +43,58 @@ func workloadsOf(pods []*corev1.Pod) []state.Workload {
 	return workloads[:min(len(workloads), maxWorkloads)]
 }
 
-// WaitingWorkloads names the first few workloads that are not yet Ready elsewhere, and has w watch them. The message
-// is empty when there is nothing left to wait for. Pods that are older than the drain are not its doing, and not waited for.
-func WaitingWorkloads(ctx context.Context, w Workload, workloads []state.Workload, node *corev1.Node, startedAt time.Time) (string, error) {
+// Shortfall is what is left to wait for after a drain.
+type Shortfall struct {
+	// Message names the first few workloads that are not yet Ready elsewhere. It is empty if there are none.
+	Message string
+	Failing Failing
+}
+
+// WaitingWorkloads has w watch those that it waits for. Pods that are older than the drain are not its doing, and not waited for.
+func WaitingWorkloads(ctx context.Context, w Workload, workloads []state.Workload, node *corev1.Node, startedAt, now time.Time) (found Shortfall, err error) {
 	if len(workloads) == 0 {
-		return "", nil
+		return found, nil
 	}
 	remote, err := w.Client()
 	if err != nil {
-		return "", err
+		return found, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
 
 	var waiting []string
 	for _, workload := range workloads {
-		shortfall, err := shortfallOf(ctx, remote, w, workload, node, startedAt)
+		shortfall, awaited, err := shortfallOf(ctx, remote, w, workload, node, startedAt)
 		if err != nil {
-			return "", fmt.Errorf("reading %s %s/%s: %w", workload.Kind, workload.Namespace, workload.Name, err)
+			return found, fmt.Errorf("reading %s %s/%s: %w", workload.Kind, workload.Namespace, workload.Name, err)
 		}
 		if shortfall != "" && !slices.Contains(waiting, shortfall) {
 			waiting = append(waiting, shortfall)
+			found.Failing.add(awaited, node, now)
 		}
 		if len(waiting) == maxNames {
 			break
 		}
 	}
-	return strings.Join(waiting, "; "), nil
+	if found.Failing.Example != "" {
+		waiting = append(waiting, found.Failing.Example)
+	}
+	found.Message = strings.Join(waiting, "; ")
+	return found, nil
 }
 
-func shortfallOf(ctx context.Context, remote client.Client, w Workload, workload state.Workload, node *corev1.Node, startedAt time.Time) (string, error) {
+func shortfallOf(ctx context.Context, remote client.Client, w Workload, workload state.Workload, node *corev1.Node, startedAt time.Time) (shortfall string, awaited []corev1.Pod, err error) {
 	set, err := resolve(ctx, remote, workload)
 	if err != nil || set.replicas == 0 || set.object.GetDeletionTimestamp() != nil {
-		return "", client.IgnoreNotFound(err)
+		return "", nil, client.IgnoreNotFound(err)
 	}
 	selector, err := metav1.LabelSelectorAsSelector(set.selector)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	pods := &corev1.PodList{}
 	if err := remote.List(ctx, pods, client.InNamespace(workload.Namespace), client.MatchingLabelsSelector{Selector: selector}); err != nil {
-		return "", err
+		return "", nil, err
 	}
 
 	var ready, excused int32
@@ -101,17 +112,19 @@ func shortfallOf(ctx context.Context, remote client.Client, w Workload, workload
 		case unschedulable(pod), pod.CreationTimestamp.Time.Before(startedAt):
 			if set.ordered {
 				// The pods after it will not even be created.
-				return "", nil
+				return "", nil, nil
 			}
 			excused++
+		default:
+			awaited = append(awaited, *pod)
 		}
 	}
 	if ready+excused >= set.replicas {
-		return "", nil
+		return "", nil, nil
 	}
 	w.Watch(podResource, workload.Namespace, selector.String(), "")
 	w.Watch(set.resource(), workload.Namespace, "", fields.OneTermEqualSelector("metadata.name", set.object.GetName()).String())
-	return fmt.Sprintf("%s %s has %d of %d pods Ready elsewhere", set.kind, nameOf(set.object), ready, set.replicas), nil
+	return fmt.Sprintf("%s %s has %d of %d pods Ready elsewhere", set.kind, nameOf(set.object), ready, set.replicas), awaited, nil
 }
 
 // unschedulable is the scheduler's verdict that a pod has nowhere to go, for lack of room or because its volume or

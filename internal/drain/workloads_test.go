@@ -37,8 +37,10 @@ func TestWaitingWorkloads(t *testing.T) {
 		objects []client.Object
 		want    string
 	}{
-		"all Ready":        {[]client.Object{deployment(2), elsewhere("a", ready), elsewhere("b", ready)}, ""},
-		"one starting":     {[]client.Object{deployment(2), elsewhere("a", ready), elsewhere("b", starting)}, "Deployment shop/web has 1 of 2 pods Ready elsewhere"},
+		"all Ready":    {[]client.Object{deployment(2), elsewhere("a", ready), elsewhere("b", ready)}, ""},
+		"one starting": {[]client.Object{deployment(2), elsewhere("a", ready), elsewhere("b", starting)}, "Deployment shop/web has 1 of 2 pods Ready elsewhere"},
+		"one crashing": {[]client.Object{deployment(1), pod("b", labelled("app", "web"), unreadyOn("n2", 3))},
+			"Deployment shop/web has 0 of 1 pods Ready elsewhere; pod shop/b is failing on Node n2"},
 		"not created yet":  {[]client.Object{deployment(1)}, "Deployment shop/web has 0 of 1 pods Ready elsewhere"},
 		"nowhere to go":    {[]client.Object{deployment(2), elsewhere("a", ready), elsewhere("b", homeless)}, ""},
 		"left on the Node": {[]client.Object{deployment(1), pod("web")}, ""},
@@ -57,7 +59,7 @@ func TestWaitingWorkloads(t *testing.T) {
 			old := &appsv1.ReplicaSet{ObjectMeta: pod("web", ownedBy("Deployment")).ObjectMeta, Spec: appsv1.ReplicaSetSpec{Replicas: ptr.To[int32](0)}}
 			r := newRig(t, Observe, append(tc.objects, old)...)
 			workloads := []state.Workload{{Kind: "ReplicaSet", Namespace: "shop", Name: "web"}, {Kind: "StatefulSet", Namespace: "shop", Name: "web"}}
-			r.Expect(WaitingWorkloads(t.Context(), r, workloads, r.Node, start)).To(Equal(tc.want))
+			r.Expect(WaitingWorkloads(t.Context(), r, workloads, r.Node, start, r.Now)).To(HaveField("Message", tc.want))
 			if tc.want != "" {
 				r.Expect(r.watches).To(ContainElement("shop/pods"))
 			}

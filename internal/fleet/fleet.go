@@ -101,7 +101,8 @@ func (f *Fleet) isOutdated(m *Member) bool {
 	case m.Record.Deletion != nil && !m.DeletionTimestamp.IsZero():
 		return m.Record.Deletion.Outdated
 	case pool == nil:
-		return false
+		// One that was set aside and has lost its record may have been excluded, so windows and exclusions hold it.
+		return inspect.IsTakenOver(m.Machine)
 	case m.Owner.Kind == machineDeploymentKind:
 		// The Machine's UpToDate lags, and is also False when only the kubelet's version string differs.
 		return m.Set != nil && m.Set.Name != pool.Revision

@@ -40,6 +40,13 @@ var Reasons = []Reason{
 			{What: "Raise replacement.maxConcurrentDrains", Workaround: true, Policies: func(s policySpec) bool { return s.Replacement.MaxConcurrentDrains != nil }},
 		},
 	},
+	{
+		Name: interlockv1.NodeNameTakenReason, WaitsFor: "a person: its Node's name now belongs to another instance", Outlook: StallsPolicy, Event: Warning,
+		Remedies: []Remedy{{
+			What:    "Have Cluster API forget that name",
+			Command: `patch machine {machine} --subresource=status --type=merge -p {"status":{"nodeRef":null}}`,
+		}},
+	},
 	{Name: interlockv1.HookRunningReason, WaitsFor: "a MachineHook to end", Trail: Hook},
 	{
 		Name: interlockv1.WaitingForApprovalReason, WaitsFor: "a person's approval",
@@ -78,6 +85,10 @@ var Reasons = []Reason{
 	{
 		Name: interlockv1.StateDamagedReason, WaitsFor: "a person: Interlock's record on it has been changed", Outlook: StallsPolicy, Event: Warning,
 		Remedies: []Remedy{{What: "Discard the record, so that its steps start again", Command: "annotate machine {machine} " + interlockv1.StateAnnotation + "-"}},
+	},
+	{
+		Name: interlockv1.StateTooNewReason, WaitsFor: "the later release of Interlock that wrote its record", Outlook: StallsPolicy, Event: Warning,
+		Remedies: []Remedy{{What: "Upgrade Interlock again. To see what else is concerned", Command: "interlock status"}},
 	},
 
 	{Name: interlockv1.NotHeldReason, WaitsFor: "nothing. It is in service", Outlook: NotHeld, Event: NoEvent},

@@ -37,7 +37,9 @@ type Workload interface {
 type Options struct {
 	// Client is for the management cluster. It may cache the Jobs that have HookLabel.
 	Client client.Client
-	Clock  clock.PassiveClock
+	// API reads past that cache.
+	API   client.Reader
+	Clock clock.PassiveClock
 	// DeniedRanges are the addresses that an http hook may not connect to.
 	DeniedRanges []netip.Prefix
 	// Wake asks for another step once an HTTP call has ended.

@@ -63,6 +63,8 @@ func (k jobKind) look(ctx context.Context, s *step) sighting {
 		err = c.Get(ctx, s.jobKey(), job)
 	}
 	switch {
+	case err == nil && !s.owns(job):
+		return sighting{result: state.HookFailed, detail: s.jobTitle() + " is not this hook's"}
 	case jobCondition(job, batchv1.JobComplete) != nil:
 		return sighting{result: state.HookSucceeded}
 	case s.needsDeadNode():
@@ -128,10 +130,21 @@ func (s *step) deleteJob(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	key := s.jobKey()
-	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+	// The cache may not have a Job that was only just created.
+	reader, job := s.runner.options.API, &batchv1.Job{}
+	if s.Run.Job.WorkloadNamespace != "" {
+		reader = c
+	}
+	if err := reader.Get(ctx, s.jobKey(), job); err != nil || !s.owns(job) {
+		return client.IgnoreNotFound(err)
+	}
 	// By default a Job's pods would be orphaned, and keep running.
-	return client.IgnoreNotFound(c.Delete(ctx, job, client.PropagationPolicy(metav1.DeletePropagationBackground)))
+	return client.IgnoreNotFound(c.Delete(ctx, job, client.Preconditions{UID: &job.UID}, client.PropagationPolicy(metav1.DeletePropagationBackground)))
+}
+
+// owns does not take the record's word, which anyone who may patch the Machine can write.
+func (s *step) owns(job *batchv1.Job) bool {
+	return job.Labels[interlockv1.HookLabel] == s.Name && job.Annotations[interlockv1.HookMachineAnnotation] == s.Machine.Name
 }
 
 func jobCondition(job *batchv1.Job, conditionType batchv1.JobConditionType) *batchv1.JobCondition {

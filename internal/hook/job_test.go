@@ -37,6 +37,7 @@ func TestScriptOnTheNode(t *testing.T) {
 	r.Expect(pod.Spec.NodeName).To(Equal("n1"))
 	r.Expect(pod.Spec.Tolerations).To(ConsistOf(corev1.Toleration{Operator: corev1.TolerationOpExists}))
 	r.Expect(pod.Spec.AutomountServiceAccountToken).To(HaveValue(BeFalse()))
+	r.Expect(pod.Spec.NodeSelector).To(HaveKeyWithValue(corev1.LabelOSStable, "linux"))
 	container := pod.Spec.Containers[0]
 	r.Expect(container.Command[2]).To(Equal(`echo $$$$ $$(INTERLOCK_NODE) "$$HOME"`))
 	r.Expect(container.Env).To(ContainElements(
@@ -87,4 +88,17 @@ func TestJobThatCannotBeCreated(t *testing.T) {
 	r = refusing(t, interlockv1.RunInManagement, quota)
 	r.Expect(r.settle()).To(held(running, "exceeded quota"))
 	r.Expect(r.after(56 * time.Second)).To(held(failed, "exceeded quota"))
+}
+
+func TestAJobThatTheRecordOnlyNamesIsLeftAlone(t *testing.T) {
+	r := newRig(t, script(interlockv1.RunInManagement))
+	r.settle()
+	theirs := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: r.Machine.Namespace, Name: "backup"}}
+	theirs.Status.Conditions = []batchv1.JobCondition{{Type: batchv1.JobComplete, Status: corev1.ConditionTrue}}
+	r.Expect(r.management.Create(t.Context(), theirs)).To(Succeed())
+
+	r.Run.Job.Name = theirs.Name
+	r.Expect(r.settle()).To(held(failed, "not this hook's"))
+	r.Expect(r.runner.Abandon(t.Context(), r.Request)).To(Succeed())
+	r.Expect(r.jobs()).To(ContainElement(HaveField("Name", theirs.Name)))
 }

@@ -2,6 +2,7 @@ package hook
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -83,8 +84,21 @@ func ownTemplate(s *step) *batchv1.JobTemplateSpec { return s.Hook.Spec.Job.Temp
 func scriptTemplate(s *step) *batchv1.JobTemplateSpec {
 	script := s.Hook.Spec.Script.DeepCopy()
 	return &batchv1.JobTemplateSpec{Spec: batchv1.JobSpec{
-		BackoffLimit: ptr.To[int32](0),
+		// Only the script's own exit code fails it. A pod that is evicted, or that the kubelet refuses, is made again
+		// until the hook's timeout.
+		BackoffLimit: ptr.To[int32](math.MaxInt16),
+		PodFailurePolicy: &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{
+			{
+				Action:          batchv1.PodFailurePolicyActionIgnore,
+				OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}},
+			},
+			{
+				Action:      batchv1.PodFailurePolicyActionFailJob,
+				OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{Operator: batchv1.PodFailurePolicyOnExitCodesOpNotIn, Values: []int32{0}},
+			},
+		}},
 		Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+			NodeSelector:                 map[string]string{corev1.LabelOSStable: string(corev1.Linux)},
 			ServiceAccountName:           script.ServiceAccountName,
 			AutomountServiceAccountToken: ptr.To(script.ServiceAccountName != ""),
 			SecurityContext: &corev1.PodSecurityContext{

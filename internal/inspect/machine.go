@@ -65,7 +65,32 @@ func IsMarked(machine *clusterv1.Machine) bool {
 
 // AtPreTerminate reports whether Cluster API is past the pre-drain hooks, its drain and the volumes, or skipped them.
 func AtPreTerminate(machine *clusterv1.Machine) bool {
-	return machine.Status.Deletion != nil && !machine.Status.Deletion.WaitForPreTerminateHookStartTime.IsZero()
+	if status := machine.Status.Deletion; status != nil && !status.WaitForPreTerminateHookStartTime.IsZero() {
+		return true
+	}
+	// Before v1.14, only the reason says so.
+	return conditions.GetReason(machine, clusterv1.MachineDeletingCondition) == clusterv1.MachineDeletingWaitingForPreTerminateHookReason
+}
+
+// IsTakenOver reports whether the Cluster is the Machine's controller, which Cluster API never makes it. That is
+// the sign of having been set aside.
+func IsTakenOver(machine *clusterv1.Machine) bool {
+	ref := metav1.GetControllerOfNoCopy(machine)
+	return ref != nil && ref.Kind == clusterv1.ClusterKind
+}
+
+// IsUnremediated reports whether a MachineHealthCheck has failed the Machine, and has asked nobody to remediate it.
+// It does that when too many of its Machines are unhealthy or deleting.
+func IsUnremediated(machine *clusterv1.Machine) bool {
+	return IsUnhealthy(machine) && !conditions.Has(machine, clusterv1.MachineOwnerRemediatedCondition) &&
+		!conditions.Has(machine, clusterv1.MachineExternallyRemediatedCondition)
+}
+
+// AwaitsCordon is true from the turn that Interlock gave a Machine until its drain starts. Hooks can make that long.
+func AwaitsCordon(machine *clusterv1.Machine, record state.Machine) bool {
+	d := record.Deletion
+	return d != nil && d.DrainStartedAt.IsZero() && d.Outcome == "" && slices.Contains(d.Removed, interlockv1.WaitForReplacementAnnotation) &&
+		policy.HasHook(machine, interlockv1.DrainAnnotation)
 }
 
 // OtherHooks returns the names of other owners' hooks in a phase, sorted.

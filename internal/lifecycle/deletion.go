@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
@@ -21,6 +23,8 @@ var deletionSteps = []func(*deletion) *stop{
 	(*deletion).waitForOtherPreDrainHooks,
 	(*deletion).waitForTurn,
 	(*deletion).restoreLabels,
+	(*deletion).restoreSetReference,
+	(*deletion).spareNamesake,
 	(*deletion).waitOutSilence,
 	(*deletion).runPreDrainHooks,
 	(*deletion).drainNode,
@@ -40,6 +44,8 @@ type deletion struct {
 	progress *state.Deletion
 	// sawEmpty is set when the Node has been seen cordoned and empty, and nothing has been done since.
 	sawEmpty bool
+	// stuckOn is what this look has found for the record's field of that name.
+	stuckOn []string
 }
 
 func (l *life) followDeletion() *stop {
@@ -52,6 +58,18 @@ func (l *life) followDeletion() *stop {
 	d := &deletion{life: l, progress: l.record.Deletion}
 	s := d.firstUnfinishedStep().withHold()
 	d.reportDrain(s.hold)
+	if s.hold == nil {
+		return s
+	}
+	if s.hold != unchanged {
+		d.progress.StuckOn = d.stuckOn
+	}
+	// These go with a hold, and their own trouble does not take its place.
+	for _, aside := range []func(*Hold) *stop{d.getOutOfTheWay, d.markNode} {
+		if next := aside(s.hold); next.pending() {
+			return next
+		}
+	}
 	return s
 }
 
@@ -81,6 +99,9 @@ func (l *life) beginDeletion() *stop {
 			fmt.Sprintf("%v. To go on, remove it: the deletion then starts afresh with the hooks that are left", l.damage))
 	}
 	if l.record.Deletion == nil {
+		if s := l.recoverSetAside(); s != nil {
+			return s
+		}
 		if !l.Teardown && l.Board.Cause == "" {
 			return l.awaitBoard()
 		}
@@ -123,11 +144,27 @@ func (d *deletion) waitForOtherPreDrainHooks() *stop {
 	return waitForOthers("pre-drain", inspect.OtherHooks(d.machine, interlockv1.PhasePreDrain))
 }
 
+// spareNamesake keeps Cluster API from another instance's Node. It goes by the name alone, and would drain that
+// Node, and delete it once this Machine's instance is gone.
+func (d *deletion) spareNamesake() *stop {
+	holdsBack := d.keepsInstance() || len(d.hooksIn(interlockv1.PhasePreDrain)) > 0
+	if !d.Node.NameTaken || !holdsBack || d.Teardown || d.stage() == stage.Terminated {
+		return nil
+	}
+	d.skipClusterAPIDrain()
+	return holding(interlockv1.NodeNameTakenReason, fmt.Sprintf(
+		"Node %s now belongs to another instance, and Cluster API would delete it. To go on, remove the Machine's status.nodeRef", d.machine.Status.NodeRef.Name))
+}
+
 func (d *deletion) runPreDrainHooks() *stop { return d.runHooks(interlockv1.PhasePreDrain) }
 
 func (d *deletion) waitForClusterAPI() *stop {
 	if d.Teardown || inspect.AtPreTerminate(d.machine) || !d.keepsInstance() || d.stage() == stage.Terminated {
 		return nil
+	}
+	if conditions.GetReason(d.machine, clusterv1.MachineDeletingCondition) == clusterv1.MachineDeletingWaitingForVolumeDetachReason {
+		return holding(interlockv1.WaitingForClusterAPIReason, fmt.Sprintf("%s. To go on without that, annotate the Machine with %s",
+			conditions.GetMessage(d.machine, clusterv1.MachineDeletingCondition), clusterv1.ExcludeWaitForNodeVolumeDetachAnnotation))
 	}
 	return holding(interlockv1.WaitingForClusterAPIReason, "Cluster API has yet to finish its own drain and see the volumes detached")
 }

@@ -12,8 +12,6 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/drain"
-	"github.com/capi-interlock/interlock/internal/inspect"
-	"github.com/capi-interlock/interlock/internal/replacement"
 	"github.com/capi-interlock/interlock/internal/text"
 )
 
@@ -29,7 +27,7 @@ func (d *deletion) drainNode() *stop {
 		return s
 	}
 	if !d.settled() && d.progress.DrainStartedAt.IsZero() {
-		if s := d.waitForWindow(); s != nil {
+		if s := d.confirmTurn(); s != nil {
 			return s
 		}
 		if s := d.startDrain(); s != nil {
@@ -43,21 +41,6 @@ func (d *deletion) drainNode() *stop {
 	}
 	d.lift(interlockv1.DrainAnnotation)
 	return nil
-}
-
-// waitForWindow is for a Machine whose pre-drain hooks outlasted the window in which it got its turn. If a person
-// gave it its turn, by removing the hook, it is not held again.
-func (d *deletion) waitForWindow() *stop {
-	if !d.progress.Outdated || !slices.Contains(d.progress.Removed, interlockv1.WaitForReplacementAnnotation) ||
-		inspect.IsUnhealthy(d.machine) || inspect.NeverPassed(d.machine, d.record, d.node) {
-		return nil
-	}
-	held := replacement.WaitForWindow(d.Rules.Replacement.Schedules, d.Now)
-	if held == nil {
-		return nil
-	}
-	d.recheck(held.RecheckAt)
-	return holding(held.Reason, held.Message)
 }
 
 // startDrain starts the clock. It notes the workloads to wait for now, while their pods can still be seen.
@@ -89,9 +72,11 @@ func (d *deletion) pursueDrain() *stop {
 		mode = drain.Observe
 	}
 
-	switch report, s := only(d.drain(Pass{Mode: mode, StartedAt: d.progress.DrainStartedAt.Time})); {
+	report, s := only(d.drain(Pass{Mode: mode, StartedAt: d.progress.DrainStartedAt.Time}))
+	d.stuckOn = report.Failing.Nodes
+	switch {
 	case s != nil && giveUp && s.trouble.is(Unreachable):
-		d.settleWithPodsLeft(interlockv1.DrainAbandonedReason, "The drain timed out unchecked: "+unreachable)
+		d.abandonPods("The drain timed out unchecked: " + unreachable)
 	case s != nil:
 		return d.reportDrainTrouble(s)
 	case report.Empty:
@@ -104,7 +89,7 @@ func (d *deletion) pursueDrain() *stop {
 	case external && (reportsComplete(d.node) || reportsComplete(d.machine)):
 		d.settleWithPodsLeft(interlockv1.DrainReportedCompleteReason, "The outside drainer reported completion with pods left: "+report.Message)
 	case giveUp || report.Unremovable:
-		d.settleWithPodsLeft(interlockv1.DrainAbandonedReason, "The drain timed out and was given up: "+report.Message)
+		d.abandonPods("The drain timed out and was given up: " + report.Message)
 	case mode == drain.Observe:
 		return d.unfinished(interlockv1.WaitingForExternalDrainReason, fmt.Sprintf(
 			"%s. It ends when the Node is empty, or is annotated %s=true", report.Message, interlockv1.DrainCompleteAnnotation))
@@ -140,6 +125,7 @@ func (d *deletion) followClusterAPI() *stop {
 	if !report.Blocked {
 		return nil
 	}
+	d.stuckOn = report.Failing.Nodes
 	return d.unfinished(interlockv1.DrainBlockedReason, report.Message)
 }
 

@@ -42,6 +42,12 @@ func (d *deletion) settleWithPodsLeft(reason, message string) {
 	d.skipClusterAPIDrain()
 }
 
+// abandonPods also keeps Cluster API from waiting for their volumes, which stay attached for as long as they run.
+func (d *deletion) abandonPods(message string) {
+	d.settleWithPodsLeft(interlockv1.DrainAbandonedReason, message)
+	d.record.Add(d.machine, clusterv1.ExcludeWaitForNodeVolumeDetachAnnotation, "true")
+}
+
 func (d *deletion) skipClusterAPIDrain() {
 	d.record.Add(d.machine, clusterv1.ExcludeNodeDrainingAnnotation, "true")
 }
@@ -69,7 +75,7 @@ func (d *deletion) settleIfExempt() *stop {
 	case d.Node.Trouble.is(Syncing):
 		return troubled(d.Node.Trouble)
 	case d.hasNoNode():
-		d.setOutcome(interlockv1.NoNodeReason, "The Machine never had a Node")
+		d.setOutcome(interlockv1.NoNodeReason, "The Machine has no Node")
 	case d.nodeIsGone():
 		return d.settleAsDead()
 	}

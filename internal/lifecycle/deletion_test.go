@@ -63,6 +63,7 @@ var (
 	awaitsReplacement = boardSays(replacement.Decision{Reason: interlockv1.WaitingForReplacementReason, Message: "new has not passed", WaitsFor: "new"})
 	excluded          = boardSays(replacement.Decision{Reason: interlockv1.ExcludedReason, SetAside: replacement.ForExclusion})
 	letGo             = boardSays(replacement.Decision{Go: true})
+	mayCordon         = boardSays(replacement.Decision{Question: replacement.AsksToCordon, Go: true})
 
 	podsLeft    = withPods(drain.Report{Message: "2 pods are left", Workloads: []state.Workload{{Name: "web"}}})
 	podsBlocked = withPods(drain.Report{Blocked: true, Message: "budget web"})
@@ -89,6 +90,8 @@ func TestTurn(t *testing.T) {
 			expect(asksBoard, notHeld(interlockv1.NotHeldReason), recordField("Deletion", BeNil())),
 		"the board's trouble is reported": when(serving, deleted, func(s *scene) { s.BoardTrouble = &Trouble{Message: "no answer"} }).
 			expect(heldFor(interlockv1.RetryingReason, "no answer")),
+		"a held Node is guarded from the autoscaler": when(waiting).
+			expect(nodeField("Annotations", HaveKeyWithValue(interlockv1.AutoscalerScaleDownDisabledAnnotation, "true"))),
 		"a hold says since when and for what, and costs no call": when(waiting, reconciled, after(time.Hour)).expect(
 			heldFor(interlockv1.WaitingForReplacementReason, "since 2026-03-06T12:00:00Z", "new has not passed"), recordField("WaitsFor", "new"),
 			makes(), HaveField("Looks", BeEmpty()), HaveField("Events", BeEmpty()), drainIs("False DrainNotStarted")),
@@ -99,7 +102,7 @@ func TestTurn(t *testing.T) {
 		"going before the replacement is told": when(serving, deleted, boardSays(replacement.Decision{Go: true, Unreplaced: true})).
 			expect(tells("GoingBeforeReplacement")),
 		"another owner's pre-drain hook comes first": when(hasTurn, othersHook).
-			expect(heldFor(interlockv1.WaitingForOtherHooksReason, "backup"), has(turnHook), makes()),
+			expect(heldFor(interlockv1.WaitingForOtherHooksReason, "backup"), has(turnHook), makes("WriteNode")),
 		"unless Cluster API has passed it by": when(hasTurn, othersHook, clusterAPIDone).expect(released),
 		"an outage holds":                     when(hasTurn, cutOff).expect(heldFor(interlockv1.WorkloadUnreachableReason), has(turnHook)),
 		"but not an unhealthy Machine": when(waiting, cutOff, withCondition(clusterv1.MachineHealthCheckSucceededCondition, metav1.ConditionFalse, "Unhealthy")).
@@ -110,18 +113,18 @@ func TestTurn(t *testing.T) {
 			expect(heldFor(interlockv1.StateDamagedReason), machineField("Annotations", HaveKeyWithValue(interlockv1.StateAnnotation, "{")), makes()),
 
 		"an excluded Machine is set aside": when(serving, deleted, excluded).expect(
-			heldFor(interlockv1.ExcludedReason), tells("SetAside"), makes(),
+			heldFor(interlockv1.ExcludedReason), tells("SetAside"), makes("WriteNode"),
 			machineField("Labels", Equal(map[string]string{"pool": "workers"})), machineField("OwnerReferences", ConsistOf(HaveField("Kind", "Cluster")))),
 		"the user's labels come back with its turn": when(serving, deleted, excluded, func(s *scene) { s.Board.SelectorKeys = []string{"pool"} }, reconciled, letGo).
 			expect(machineField("Labels", Equal(map[string]string{"pool": "workers"}))),
 		"untilEmpty cordons and evicts nothing": when(untilEmpty, serving, deleted, excluded, podsLeft).
-			expect(makes("Cordon"), heldFor(interlockv1.ExcludedReason, "2 pods are left")),
+			expect(makes("Cordon", "WriteNode"), heldFor(interlockv1.ExcludedReason, "2 pods are left")),
 		"untilEmpty ends with the last pod":  when(untilEmpty, serving, deleted, excluded).expect(recordField("Deletion.Emptied", true)),
 		"its cordon goes with the exclusion": when(untilEmpty, serving, deleted, excluded, podsLeft, reconciled, awaitsReplacement).expect(makes("Uncordon")),
 
 		"a move undoes a deletion": when(draining, moved).
 			expect(tells("DeletionUndone"), has(turnHook), makes("Uncordon"), recordField("Deletion", BeNil())),
-		"one that was set aside is deleted again": when(serving, deleted, excluded, reconciled, moved).expect(makes("Delete")),
+		"one that was set aside is deleted again": when(serving, deleted, excluded, reconciled, moved).expect(makes("WriteNode", "Delete")),
 	})
 }
 
@@ -130,27 +133,31 @@ func TestHooksOfADeletion(t *testing.T) {
 		PreDrain: []interlockv1.HookName{"zeta", "alpha"}, PreTerminate: []interlockv1.HookName{"wipe"}, PostTerminate: []interlockv1.HookName{"announce"},
 	})
 	alphaRuns := hookHolds("alpha", interlockv1.HookRunningReason)
+	drained := all(hooks, hasTurn, reconciled, mayCordon, reconciled)
+	afterHooks := all(hooks, hasTurn, alphaRuns, reconciled, hookHolds("alpha", ""))
 	othersHook := annotated(interlockv1.PhasePreTerminate.Annotation("backup"), someoneElse)
 	finalized := machineField("Finalizers", Not(ContainElement(interlockv1.PostTerminateFinalizer)))
 	tell(t, map[string]story{
-		"none runs before the turn":      when(hooks, waiting).expect(makes()),
-		"they run in the policy's order": when(hooks, hasTurn, podsLeft).expect(makes("hook zeta", "hook alpha", "Cordon", "Evict")),
+		"none runs before the turn":      when(hooks, waiting, reconciled).expect(makes()),
+		"they run in the policy's order": when(hooks, hasTurn).expect(makes("hook zeta", "hook alpha")),
 		"one that is not over holds": when(hooks, hasTurn, hookHolds("zeta", interlockv1.WaitingForApprovalReason)).
 			expect(makes("hook zeta"), heldFor(interlockv1.WaitingForApprovalReason), recordField("WaitsFor", "zeta")),
 		"one that is over is not run again": when(hooks, hasTurn, alphaRuns, reconciled).expect(makes("hook alpha")),
-		"one that a person removes is stopped": when(hooks, hasTurn, alphaRuns, reconciled, podsLeft, without(interlockv1.PhasePreDrain.Annotation("alpha"))).
+		"one that a person removes is stopped": when(hooks, hasTurn, alphaRuns, reconciled, mayCordon, podsLeft, without(interlockv1.PhasePreDrain.Annotation("alpha"))).
 			expect(makes("AbandonHook", "Cordon", "Evict"), tells("HookSkipped")),
-		"a window that closes meanwhile holds the drain": when(hooks, hasTurn, alphaRuns, reconciled, hookHolds("alpha", ""), frozenFor(time.Hour)).
-			expect(heldFor(interlockv1.WaitingForWindowReason), makes("hook alpha"), wakesIn(time.Hour)),
+		"after them the board is asked again": when(afterHooks).expect(asksBoard, makes("hook alpha")),
+		"and may hold the drain": when(afterHooks, boardSays(replacement.Decision{Question: replacement.AsksToCordon, Reason: interlockv1.WaitingForWindowReason})).
+			expect(heldFor(interlockv1.WaitingForWindowReason), makes("hook alpha")),
+		"or let it start":                         when(afterHooks, mayCordon, podsLeft).expect(makes("hook alpha", "Cordon", "Evict")),
 		"but not after a turn that a person gave": when(waiting, reconciled, frozenFor(time.Hour), without(turnHook)).expect(makes("Cordon", "Evict")),
 		"nor a drain that has begun":              when(draining, frozenFor(time.Hour)).expect(makes("Evict")),
 
-		"pre-terminate hooks wait for Cluster API": when(hooks, hasTurn, reconciled).expect(notHeld(interlockv1.WaitingForClusterAPIReason), makes()),
-		"the Node is looked at after them":         when(hooks, emptied).expect(makes("hook wipe"), HaveField("Looks", ConsistOf("Drain")), released),
+		"pre-terminate hooks wait for Cluster API": when(drained).expect(notHeld(interlockv1.WaitingForClusterAPIReason), makes()),
+		"the Node is looked at after them":         when(drained, clusterAPIDone).expect(makes("hook wipe"), HaveField("Looks", ConsistOf("Drain")), released),
 		"and after another owner's":                when(emptied, othersHook).expect(heldFor(interlockv1.WaitingForOtherHooksReason, "backup")),
 		"but for a control plane's":                when(controlPlane, emptied, othersHook).expect(released),
-		"post-terminate hooks wait for the end":    when(hooks, emptied, reconciled).expect(makes(), Not(finalized)),
-		"and then let the Machine go":              when(hooks, emptied, reconciled, instanceEnded).expect(makes("hook announce"), finalized),
+		"post-terminate hooks wait for the end":    when(drained, clusterAPIDone, reconciled).expect(makes(), Not(finalized)),
+		"and then let the Machine go":              when(drained, clusterAPIDone, reconciled, instanceEnded).expect(makes("hook announce"), finalized),
 		"hooks that Cluster API passed by are skipped": when(hooks, neverHadNode, reconciled, deleted, awaitsReplacement, instanceEnded).
 			expect(makes("hook announce"), finalized, released),
 	})
@@ -163,7 +170,7 @@ func TestOutcomeOfADrain(t *testing.T) {
 	external := all(drainedBy(interlockv1.DrainByExternal), hasTurn, podsLeft)
 	awaitingWorkloads := all(withPolicy(func(spec *interlockv1.LifecyclePolicySpec) { spec.Drain.WaitForWorkloads = new(true) }),
 		draining, podsGone, reconciled, clusterAPIDone)
-	shortfall := answering("CheckWorkloads", Answer{Shortfall: "web has 0 of 1"})
+	shortfall := answering("CheckWorkloads", Answer{Shortfall: drain.Shortfall{Message: "web has 0 of 1"}})
 	skipsOwnDrain := has(clusterv1.ExcludeNodeDrainingAnnotation)
 	finishedPods := withPods(drain.Report{Empty: true, Finished: true})
 	foundByProviderID := func(s *scene) { s.Machine.Status.NodeRef.Name = "" }
@@ -222,14 +229,19 @@ func TestWhatComesWithAnEffectSaysWhy(t *testing.T) {
 	g := NewWithT(t)
 	s := newScene(t).then(withHooks(interlockv1.Hooks{PreDrain: []interlockv1.HookName{"evacuate"}}), hasTurn, podsLeft)
 	facts, before := s.Facts, map[string]*scene{}
-	for result := Step(facts); result.Effect != nil; result = Step(facts) {
-		answer, err := s.Do(t.Context(), facts, result.Effect)
-		g.Expect(err).NotTo(HaveOccurred())
-		if result.Effect.reach() != onlyLooks {
-			facts.Machine = result.Machine
-			before[s.Changes[len(s.Changes)-1]] = &scene{Facts: facts}
+	for _, question := range []replacement.Question{replacement.AsksForTurn, replacement.AsksToCordon} {
+		facts.Board.Decision.Question, facts.Answers = question, nil
+		result := Step(facts)
+		for ; result.Effect != nil; result = Step(facts) {
+			answer, err := s.Do(t.Context(), facts, result.Effect)
+			g.Expect(err).NotTo(HaveOccurred())
+			if result.Effect.reach() != onlyLooks {
+				facts.Machine = result.Machine
+				before[s.Changes[len(s.Changes)-1]] = &scene{Facts: facts}
+			}
+			facts.Learn(result.Effect, answer)
 		}
-		facts.Learn(result.Effect, answer)
+		facts.Machine = result.Machine
 	}
 	g.Expect(before["hook evacuate"]).To(lacks(turnHook))
 	g.Expect(before["Cordon"]).To(recordField("Hooks", ConsistOf(HaveField("Result", state.HookSucceeded))))

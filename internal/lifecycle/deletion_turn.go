@@ -3,8 +3,11 @@ package lifecycle
 import (
 	"cmp"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/replacement"
 	"github.com/capi-interlock/interlock/internal/stage"
 )
@@ -26,6 +29,9 @@ func (d *deletion) waitForTurn() *stop {
 		return s
 	}
 	if decision.Go {
+		if decision.OverCap {
+			d.warn(interlockv1.TooManyExcludedReason, "It is replaced despite its exclusion, because its pool has as many excluded Machines as exclude.max allows")
+		}
 		if decision.Unreplaced {
 			d.warn("GoingBeforeReplacement", "%s can make no replacement until this Machine is gone, so it goes first", d.Board.Owner)
 		}
@@ -33,7 +39,7 @@ func (d *deletion) waitForTurn() *stop {
 		return nil
 	}
 	if decision.SetAside != replacement.NotAside {
-		d.setAside(decision.SetAside == replacement.ForExclusion)
+		d.setAside(decision.SetAside)
 	}
 	hold := d.holdBy(decision)
 	if decision.Reason == interlockv1.ExcludedReason && d.Rules.Replacement.Exclusion.UntilEmpty {
@@ -42,6 +48,24 @@ func (d *deletion) waitForTurn() *stop {
 		s = d.stopEmptying()
 	}
 	return cmp.Or(s, &stop{hold: hold})
+}
+
+// confirmTurn asks the board again if the drain does not follow the turn at once: while hooks ran, the replacement
+// may have broken or the window closed. A turn that a person gave, by removing the hook, is not questioned.
+func (d *deletion) confirmTurn() *stop {
+	justGiven := policy.HasHook(d.Machine, interlockv1.WaitForReplacementAnnotation)
+	cordoned := d.node != nil && metav1.HasAnnotation(d.node.ObjectMeta, interlockv1.CordonAnnotation) && d.record.Maintenance == nil
+	if justGiven || cordoned || !inspect.AwaitsCordon(d.machine, d.record) || d.stage() == stage.Terminated || d.goesWithoutWorkloadCluster() {
+		return nil
+	}
+	if d.Node.Trouble != nil {
+		return troubled(d.Node.Trouble)
+	}
+	decision, s := d.decision(replacement.AsksToCordon)
+	if s != nil || decision.Go {
+		return s
+	}
+	return &stop{hold: d.holdBy(decision)}
 }
 
 // goesWithoutWorkloadCluster is for a Machine that has nothing to protect. Its replacement may be what brings the

@@ -39,9 +39,11 @@ func (d *deletion) waitForWorkloads() *stop {
 		if s != nil {
 			return s
 		}
-		if answer.Shortfall != "" {
+		if shortfall := answer.Shortfall; shortfall.Message != "" {
+			d.stuckOn = shortfall.Failing.Nodes
+			d.recheck(shortfall.Failing.RecheckAt)
 			return holding(interlockv1.WaitingForWorkloadsReason, fmt.Sprintf(
-				"After the drain that began at %s, %s. To go on regardless, turn off the policy's drain.waitForWorkloads", text.Time(started), answer.Shortfall))
+				"After the drain that began at %s, %s. To go on regardless, turn off the policy's drain.waitForWorkloads", text.Time(started), shortfall.Message))
 		}
 	}
 	d.progress.Workloads = nil

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
@@ -166,21 +167,22 @@ type Answer struct {
 	// Degraded counts the degraded Nodes among a Cluster's Machines.
 	Degraded, Machines int
 	Roll               inspect.Roll
-	// Shortfall names the workloads that are not Ready elsewhere, or is empty.
-	Shortfall string
-	Claimed   bool
+	Shortfall          drain.Shortfall
+	Claimed            bool
 	// Reports has one for each pass.
 	Reports []drain.Report
 	Hook    hook.Progress
 }
 
-// PoolView is what remediation needs to know of the Machine's owner.
+// PoolView is what is known of the Machine's owner.
 type PoolView struct {
 	Owner state.Owner
 	// Exists is false if no owner would replace the Machine.
 	Exists bool
 	// Revision names the owner's current template, if that can be told.
 	Revision string
+	// Set refers to the MachineSet that makes its Machines now, if there is one.
+	Set *metav1.OwnerReference
 	// Outdated is about the Machine. InOldSet is set if it is outdated and has a MachineSet.
 	Outdated, InOldSet bool
 	// HealthChecked is set if a MachineHealthCheck selects the Machine.

@@ -55,6 +55,8 @@ type NodeView struct {
 	// Node is nil if there is none, or if Trouble says that it cannot be read.
 	Node    *corev1.Node
 	Trouble *Trouble
+	// NameTaken is set if the Machine's nodeRef names the Node of another instance.
+	NameTaken bool
 }
 
 // Trouble is an error, reduced to what a decision needs to know of it.

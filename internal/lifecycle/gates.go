@@ -62,6 +62,21 @@ func (l *life) runGateHook(name string) (gate.Result, *stop) {
 	return gate.Result{Passed: progress.Done, Message: progress.Message, RecheckAt: progress.RecheckAt}, s
 }
 
+// runBoardsGateHooks lets a replacement prove itself to a Machine whose policy has been deleted or renamed.
+func (l *life) runBoardsGateHooks() *stop {
+	if l.node == nil || l.deleting() || l.clusterDeleting() {
+		return nil
+	}
+	for _, name := range l.Board.GateHooks {
+		result, s := l.runGateHook(name)
+		if s != nil {
+			return s
+		}
+		l.recheck(result.RecheckAt)
+	}
+	return nil
+}
+
 // gateHookScope makes a readiness hook run again for a new Node object or a new round.
 func (l *life) gateHookScope() string {
 	if l.node == nil {
@@ -74,7 +89,7 @@ func (l *life) gateHookScope() string {
 func (l *life) abandonGateHooks(inUse map[string]gate.Result) *stop {
 	for _, key := range slices.Sorted(maps.Keys(l.record.Hooks)) {
 		name, isGate := strings.CutPrefix(key, state.HookKey(interlockv1.PhaseReadiness, ""))
-		if _, used := inUse[name]; used || !isGate {
+		if _, used := inUse[name]; used || !isGate || slices.Contains(l.Board.GateHooks, name) {
 			continue
 		}
 		if s := l.abandonHook(interlockv1.PhaseReadiness, name); s != nil {

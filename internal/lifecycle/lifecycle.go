@@ -29,6 +29,7 @@ var phases = []func(*life) *stop{
 	(*life).noteSilence,
 	(*life).beginMaintenance,
 	(*life).judgeReadiness,
+	(*life).runBoardsGateHooks,
 	(*life).endMaintenance,
 	(*life).guardControlPlane,
 	(*life).deleteAgainAfterMove,
@@ -38,6 +39,10 @@ var phases = []func(*life) *stop{
 // Step decides as far as the facts allow. It changes nothing that it is given.
 func Step(facts Facts) Result {
 	l := newLife(facts)
+	if l.yieldsToLaterRelease() {
+		l.setHeldCondition()
+		return Result{Machine: l.machine, Transitions: l.transitions()}
+	}
 	for _, phase := range phases {
 		switch s := phase(l); {
 		case s == nil:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -146,14 +147,18 @@ func (l *life) mayReturn() bool {
 
 // guardFromAutoscaler disables scale-down of the Node, or takes that back if it was Interlock's doing.
 func (l *life) guardFromAutoscaler(guard bool) *stop {
-	if l.node == nil {
-		return nil
-	}
-	ours := metav1.HasAnnotation(l.node.ObjectMeta, interlockv1.ScaleDownGuardAnnotation)
-	if guard && l.node.Annotations[interlockv1.AutoscalerScaleDownDisabledAnnotation] == "true" || !guard && !ours {
+	if l.node == nil || (!guard && !metav1.HasAnnotation(l.node.ObjectMeta, interlockv1.ScaleDownGuardAnnotation)) {
 		return nil
 	}
 	node := l.node.DeepCopy()
+	setScaleDownGuard(node, guard)
+	return l.writeNode(WriteNode{Purpose: toGuard, Wanted: node})
+}
+
+func setScaleDownGuard(node *corev1.Node, guard bool) {
+	if guard && node.Annotations[interlockv1.AutoscalerScaleDownDisabledAnnotation] == "true" {
+		return
+	}
 	for _, key := range []string{interlockv1.AutoscalerScaleDownDisabledAnnotation, interlockv1.ScaleDownGuardAnnotation} {
 		if guard {
 			metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, "true")
@@ -161,7 +166,6 @@ func (l *life) guardFromAutoscaler(guard bool) *stop {
 			delete(node.Annotations, key)
 		}
 	}
-	return l.writeNode(WriteNode{Purpose: toGuard, Wanted: node})
 }
 
 // describeMaintenances names the requests and their reasons.

@@ -46,7 +46,7 @@ func TestMaintenance(t *testing.T) {
 			expect(makes("WriteNode", "Cordon", "Evict"), drainIs("True Drained"), reports(interlockv1.RunnableCondition, "False InMaintenance")),
 		"it keeps its slot":                 when(serving, drainAsked, hasSlot, podsLeft, reconciled, noSlot).expect(makes("Evict"), notHeld(interlockv1.NotHeldReason)),
 		"evictions end at a deadline":       when(serving, withDeadline, hasSlot, podsLeft, reconciled, after(time.Hour)).expect(makes(), drainIs("False DrainTimedOut")),
-		"none begins on a deleting Machine": when(waiting, cordonAsked).expect(makes()),
+		"none begins on a deleting Machine": when(waiting, reconciled, cordonAsked).expect(makes()),
 
 		"the pass from before does not count": when(ended, agentFails).expect(cordoned, recordField("Round", 1), has(skip)),
 		"a Node that is not Ready stays out":  when(ended, goesSilent).expect(cordoned),

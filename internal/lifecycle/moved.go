@@ -7,6 +7,8 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/state"
 )
 
 // undoMovedDeletion resets a deleting Machine that clusterctl move has brought over alive. Its cordon goes with
@@ -20,6 +22,7 @@ func (l *life) undoMovedDeletion() *stop {
 		metav1.SetMetaDataAnnotation(&l.machine.ObjectMeta, key, interlockv1.Owner)
 	}
 	l.record.TakeBack(l.machine, clusterv1.ExcludeNodeDrainingAnnotation)
+	l.record.TakeBack(l.machine, clusterv1.ExcludeWaitForNodeVolumeDetachAnnotation)
 	l.record.Deletion, l.record.Hooks = nil, nil
 	l.warn("DeletionUndone", "The Machine was deleting when it was moved here, and arrived alive. Its progress is reset")
 	return nil
@@ -27,9 +30,23 @@ func (l *life) undoMovedDeletion() *stop {
 
 // deleteAgainAfterMove is for a Machine that was set aside, and then brought over alive. No owner sees it, so none
 // would delete it. Its hooks are back in place, and hold it as before.
+//
+// Anyone who may patch a Machine can write such a record, so the Node has to say the same.
 func (l *life) deleteAgainAfterMove() *stop {
 	if l.record.SetAside == nil || l.deleting() {
 		return nil
 	}
-	return cmp.Or(l.do(Delete{}), &stop{undecided: true})
+	switch {
+	case !inspect.IsTakenOver(l.machine):
+		l.record.SetAside = nil
+		l.warn(interlockv1.StateDamagedReason, "Its record said that it was set aside, and it was not. Interlock has corrected the record")
+		return nil
+	case l.Node.Trouble != nil:
+		return troubled(l.Node.Trouble).withHold()
+	case l.node == nil || state.CopiedAside(l.node, l.machine.Name) == nil:
+		return holding(interlockv1.StateDamagedReason,
+			"its record says that it was set aside, and its Node does not confirm that. If it was, delete the Machine: its hooks hold it as before")
+	default:
+		return cmp.Or(l.do(Delete{}), &stop{undecided: true})
+	}
 }

@@ -24,12 +24,19 @@ const (
 	toJudge   = "readiness"
 	toRelease = "release"
 	toGuard   = "the autoscaler"
+	toMark    = "a hold"
 )
 
 // judgeReadiness keeps the Node's taints and record, and the NodeReadyPlusPlus condition.
 func (l *life) judgeReadiness() *stop {
 	if !l.inService() || (l.deleting() && (l.damage != nil || !l.mayStillPass())) {
 		return l.abandonGateHooks(nil)
+	}
+	if l.node != nil && state.TooNew(l.node) {
+		if l.gated() && !l.deleting() {
+			return tooNew("its Node's")
+		}
+		return nil
 	}
 	if !l.gated() {
 		return l.releaseNode()

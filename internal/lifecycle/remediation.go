@@ -65,6 +65,8 @@ func (l *life) obstacleToRemediation(pool PoolView) string {
 	switch {
 	case !pool.Exists:
 		return "it has no owner that would replace it"
+	case state.TooNew(l.Cluster):
+		return "remediations are counted in the Cluster's record, which a later release of Interlock wrote"
 	case pool.InOldSet:
 		return "its MachineSet is old: the rollout removes it"
 	case annotations.HasSkipRemediation(l.machine):

@@ -6,8 +6,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	capilabels "sigs.k8s.io/cluster-api/util/labels"
 
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/replacement"
+	"github.com/capi-interlock/interlock/internal/stage"
 	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/text"
 )
 
 // ownersLabels tie a Machine to its MachineSet and MachineDeployment, and are never put back.
@@ -18,16 +24,20 @@ var ownersLabels = []string{
 
 // setAside takes a held Machine out of its owner's sight, by removing its owner reference and the labels that the
 // owner selects by. The owner then replaces it, while its Node keeps serving.
-func (d *deletion) setAside(forExclusion bool) {
-	if d.record.SetAside != nil {
-		d.record.SetAside.ForExclusion = forExclusion
-		return
+func (d *deletion) setAside(why replacement.SetAside) {
+	if d.record.SetAside == nil {
+		d.leaveOwner()
 	}
-	aside := &state.SetAside{
-		Owner: d.Board.Owner, Labels: map[string]string{}, ForExclusion: forExclusion, Cause: d.progress.Cause, Outdated: d.progress.Outdated,
-	}
+	d.record.SetAside.ForExclusion, d.record.SetAside.ForWayBack = why == replacement.ForExclusion, why == replacement.ForWayBack
+}
+
+func (d *deletion) leaveOwner() {
+	aside := &state.SetAside{Owner: d.Board.Owner, Labels: map[string]string{}, Cause: d.progress.Cause, Outdated: d.progress.Outdated}
+	// Cluster API would take these off the Node too.
+	synced := capilabels.GetManagedLabels(d.machine.Labels)
 	for _, key := range slices.Concat(ownersLabels, d.Board.SelectorKeys) {
-		if value, present := d.machine.Labels[key]; present && key != clusterv1.ClusterNameLabel && key != clusterv1.WatchLabel {
+		_, isSynced := synced[key]
+		if value, present := d.machine.Labels[key]; present && !isSynced && key != clusterv1.ClusterNameLabel && key != clusterv1.WatchLabel {
 			aside.Labels[key] = value
 			delete(d.machine.Labels, key)
 		}
@@ -42,7 +52,70 @@ func (d *deletion) setAside(forExclusion bool) {
 			APIVersion: clusterv1.GroupVersion.String(), Kind: clusterv1.ClusterKind, Name: d.Cluster.Name, UID: d.Cluster.UID, Controller: new(true),
 		})
 	d.record.SetAside = aside
-	d.inform("SetAside", "%s no longer counts this Machine and replaces it. Its Node keeps serving", aside.Owner)
+	d.inform("SetAside", "%s no longer counts this Machine, and replaces it", aside.Owner)
+}
+
+// getOutOfTheWay sets a Machine aside if the board finds that its stuck drain blocks the way back from a bad image.
+func (d *deletion) getOutOfTheWay(*Hold) *stop {
+	if len(d.progress.StuckOn) == 0 || replacement.AsideOf(d.record) == replacement.ForWayBack {
+		return nil
+	}
+	decision, s := d.decision(replacement.AsksIfInTheWay)
+	if decision.SetAside == replacement.NotAside {
+		return s
+	}
+	d.setAside(decision.SetAside)
+	d.warn("ClearingTheWay", "Its drain waits for pods that are failing on outdated Node %s. So that that can be replaced, "+
+		"this Machine gives up its place and its drain slot", text.List(d.progress.StuckOn, 3))
+	return d.restoreLabels()
+}
+
+// markNode keeps the autoscaler from draining a Node that has to serve on, and gives the Node its copy of SetAside.
+func (d *deletion) markNode(h *Hold) *stop {
+	if d.node == nil || d.Teardown || d.stage() == stage.Terminated {
+		return nil
+	}
+	node := d.node.DeepCopy()
+	if h != unchanged && !d.stage().HadTurn() {
+		setScaleDownGuard(node, true)
+	}
+	if d.record.SetAside != nil {
+		state.CopyAside(&node.ObjectMeta, d.machine.Name, *d.record.SetAside)
+	}
+	return d.writeNode(WriteNode{Purpose: toMark, Wanted: node})
+}
+
+// recoverSetAside is for a Machine that was set aside, and whose record has been removed. Without the Node's copy,
+// the policies that selected it by its lost labels would no longer hold it.
+func (l *life) recoverSetAside() *stop {
+	if l.record.SetAside != nil || l.Teardown || !inspect.IsTakenOver(l.machine) || !l.hasHook(interlockv1.WaitForReplacementAnnotation) {
+		return nil
+	}
+	if l.node == nil {
+		return troubled(l.Node.Trouble)
+	}
+	aside := state.CopiedAside(l.node, l.machine.Name)
+	if aside == nil {
+		return nil
+	}
+	l.record.SetAside = aside
+	l.record.Deletion = &state.Deletion{Cause: aside.Cause, Outdated: aside.Outdated, DrainHook: l.hasHook(interlockv1.DrainAnnotation)}
+	// Storing this brings another reconcile, which finds those policies.
+	return &stop{hold: unchanged}
+}
+
+// restoreSetReference is for providers, such as Metal3, that look for a Machine's MachineSet when they release its
+// host. The Cluster stays the controller, so the MachineSet does not count the Machine.
+func (d *deletion) restoreSetReference() *stop {
+	isSet := func(ref metav1.OwnerReference) bool { return ref.Kind == "MachineSet" }
+	if d.record.SetAside == nil || d.Teardown || d.stage() == stage.Terminated || slices.ContainsFunc(d.machine.OwnerReferences, isSet) {
+		return nil
+	}
+	answer, s := d.ask(ReadPool{})
+	if set := answer.Pool.Set; set != nil {
+		d.machine.OwnerReferences = append(d.machine.OwnerReferences, *set)
+	}
+	return s
 }
 
 func (d *deletion) restoreLabels() *stop {

@@ -171,6 +171,10 @@ func (s *sim) clearTheWay() {
 		})
 		if i.node != nil {
 			s.editNode(name, func(node *corev1.Node) { delete(node.Labels, interlockv1.ExcludeUpgradesLabel) })
+			if i.cordonedByOthers && s.machines[name].DeletionTimestamp == nil {
+				i.cordonedByOthers = false
+				s.editNode(name, func(node *corev1.Node) { node.Spec.Unschedulable = false })
+			}
 			if !readiness.IsReady(i.node) {
 				s.edit(name, func(m *clusterv1.Machine) { m.Annotations[clusterv1.DeleteMachineAnnotation] = "" })
 				s.delete(name)

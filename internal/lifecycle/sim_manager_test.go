@@ -291,7 +291,7 @@ func (r *reconcile) Do(_ context.Context, facts Facts, effect Effect) (answer An
 			answer.Trouble = outage
 		}
 		r.rollCallers.Insert(r.name)
-	case CheckWorkloads:
+	case CheckWorkloads, ReadPool:
 	default:
 		return answer, fmt.Errorf("the model has no %T", effect)
 	}

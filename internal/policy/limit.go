@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -9,11 +10,24 @@ import (
 
 // Resolve turns a count, or a percentage of total, into a count of at least 1. It takes "2" for 2 and "10 %" for 10%.
 func Resolve(limit intstr.IntOrString, total int) int {
-	number, isPercentage := strings.CutSuffix(limit.String(), "%")
-	// The CRD admits only numbers. Anything else would come out as 1, the most cautious limit.
-	count, _ := strconv.Atoi(strings.TrimSpace(number))
+	count, isPercentage := numberOf(limit)
 	if isPercentage {
 		count = count * total / 100
 	}
 	return max(count, 1)
+}
+
+// Allows reports whether a pool of that size may have so many excluded Machines.
+func (e Exclusion) Allows(excluded, size int) bool {
+	return !slices.ContainsFunc(e.Max, func(limit intstr.IntOrString) bool {
+		number, _ := numberOf(limit)
+		return number == 0 || excluded > Resolve(limit, size)
+	})
+}
+
+func numberOf(limit intstr.IntOrString) (number int, isPercentage bool) {
+	text, isPercentage := strings.CutSuffix(limit.String(), "%")
+	// The CRD admits only numbers. Anything else would come out as the lowest limit.
+	number, _ = strconv.Atoi(strings.TrimSpace(text))
+	return number, isPercentage
 }

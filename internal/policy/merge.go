@@ -58,6 +58,8 @@ type Exclusion struct {
 	NodeSelectors []labels.Selector
 	Cordoned      bool
 	UntilEmpty    bool
+	// Max has each policy's cap.
+	Max []intstr.IntOrString
 }
 
 // Drain is the merged spec.drain.
@@ -130,6 +132,9 @@ func (m *merger) replacement() Replacement {
 		}
 		if len(own.Windows)+len(own.Freezes) > 0 {
 			r.Schedules = append(r.Schedules, window.Schedule{Windows: own.Windows, Freezes: own.Freezes})
+		}
+		if own.Exclude.Max != nil {
+			r.Exclusion.Max = append(r.Exclusion.Max, *own.Exclude.Max)
 		}
 		if own.Exclude.NodeSelector != nil {
 			r.Exclusion.NodeSelectors = append(r.Exclusion.NodeSelectors, parse(own.Exclude.NodeSelector))

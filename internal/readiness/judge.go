@@ -72,7 +72,8 @@ func Needed(facts Facts) []interlockv1.Gate {
 
 // passesOnReady is true of a Node that is let in without its gates.
 func (f Facts) passesOnReady() bool {
-	return IsReady(f.Node) && !f.Updating && (f.Waive || (f.Adopt && !HasTaint(f.Node, interlockv1.NotReadyTaint)))
+	adopted := f.Adopt && !HasTaint(f.Node, interlockv1.NotReadyTaint) && hasBeenReady(f.Node)
+	return !f.Updating && (adopted || (f.Waive && IsReady(f.Node)))
 }
 
 // gatesInService are checked on a Node that has passed: those that it has yet to be seen to pass, and under

@@ -3,6 +3,7 @@
 package readiness
 
 import (
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,6 +22,10 @@ func ScopeOf(machine *clusterv1.Machine, record state.Machine, node *corev1.Node
 // a start-up taint that has come back all mean that the gates must run again.
 func RecordOf(node *corev1.Node, scope state.Scope) state.Node {
 	record, err := state.Read[state.Node](node)
+	if errors.Is(err, state.ErrTooNew) && !HasTaint(node, interlockv1.NotReadyTaint) {
+		// The later release has let it in, and nothing more is known.
+		return state.Node{Scope: scope, PassedAt: node.CreationTimestamp, Adopted: true}
+	}
 	passed := !record.PassedAt.IsZero()
 	if record.Scope.Version == "" {
 		// A MachinePool's Machine learns its version from its Node, which is no upgrade.
@@ -46,6 +51,11 @@ func ReadyCondition(node *corev1.Node) corev1.NodeCondition {
 
 // IsReady reports whether the kubelet says that the Node is Ready.
 func IsReady(node *corev1.Node) bool { return ReadyCondition(node).Status == corev1.ConditionTrue }
+
+// hasBeenReady tells a Node that has stopped being Ready from one that is starting, which registers as not Ready.
+func hasBeenReady(node *corev1.Node) bool {
+	return IsReady(node) || ReadyCondition(node).LastTransitionTime.After(node.CreationTimestamp.Time)
+}
 
 // HasTaint reports whether the Node has a taint with that key.
 func HasTaint(node *corev1.Node, key string) bool {

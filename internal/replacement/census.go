@@ -26,7 +26,7 @@ type census struct {
 	good, staying, stayingAndServing int
 	pending, leaving, broken         machines
 	// unhealthy are not deleting.
-	unhealthy, unhealthyAndOld machines
+	unhealthy, unhealthyAndOld, unremediated machines
 }
 
 // count adds a Machine, or with -1 takes it out. It must not change in between.
@@ -49,6 +49,7 @@ func (c *census) count(m *Machine, sign int) {
 	c.broken.count(m, sign, !m.Serving)
 	c.unhealthy.count(m, sign, m.Unhealthy && !m.deleting())
 	c.unhealthyAndOld.count(m, sign, m.Unhealthy && !m.deleting() && m.Outdated)
+	c.unremediated.count(m, sign, m.Unremediated && !m.deleting())
 }
 
 // siblings sums up the other Machines of m's owner, while m is being decided.

@@ -26,6 +26,8 @@ type Pool struct {
 	Due            bool
 	MaxUnavailable int
 	Kind           PoolKind
+	// Warning tells of harm that holding any of its Machines does to other pools.
+	Warning string
 }
 
 // PoolKind groups owners by how they replace Machines.
@@ -65,6 +67,13 @@ type Machine struct {
 	Outdated bool
 	// Marked is set when a person or the autoscaler has put delete-machine on it.
 	Marked bool
+	// Revision names the template that it was made from, if that can be told.
+	Revision string
+	// AwaitsCordon is set from the turn that it was given until its drain starts.
+	AwaitsCordon bool
+	// Node is the name of its Node. StuckOn names those on which pods are failing that its drain waits for.
+	Node    string
+	StuckOn []string
 
 	// Serving is passed and Ready, which is what its owner sees.
 	Serving bool
@@ -73,11 +82,15 @@ type Machine struct {
 	// Exempt is set when there is nothing to protect: it never passed, is unhealthy, or its Node is dead.
 	Exempt    bool
 	Unhealthy bool
+	// HealthChecked is set if a MachineHealthCheck counts it, and Unremediated if that has failed it and does nothing.
+	HealthChecked, Unremediated bool
 	// Doubt is the hold of a Machine whose Node is silent, and may well be alive.
 	Doubt struct{ Reason, Message string }
 
 	// Exclusion says why it is left out of rollouts and how to end that, or is empty.
-	Exclusion   string
+	Exclusion string
+	// OverCap is set if exclude.max leaves no place for it.
+	OverCap     bool
 	SetAside    SetAside
 	Maintenance Maintenance
 
@@ -103,6 +116,10 @@ const (
 	AsksToBeDeleted
 	// AsksForSlot is a Machine whose maintenance wants to drain it.
 	AsksForSlot
+	// AsksToCordon is a Machine whose turn was some time ago, and which is about to start its drain.
+	AsksToCordon
+	// AsksIfInTheWay is a Machine whose drain is stuck on other Nodes.
+	AsksIfInTheWay
 )
 
 // Question says what the Machine wants now.
@@ -114,9 +131,18 @@ func (m *Machine) Question() Question {
 		return AsksForSlot
 	case m.Stage == stage.Candidate:
 		return AsksToBeDeleted
+	case m.Stage == stage.Leaving && m.AwaitsCordon:
+		return AsksToCordon
+	case m.Stage == stage.Leaving && len(m.StuckOn) > 0 && m.SetAside != ForWayBack:
+		return AsksIfInTheWay
 	default:
 		return NoQuestion
 	}
+}
+
+// NeedsReplacement reports whether the answer depends on the Nodes of the Machine's pool.
+func (q Question) NeedsReplacement() bool {
+	return q == AsksForTurn || q == AsksToBeDeleted || q == AsksToCordon
 }
 
 // SetAside says whether a Machine is out of its owner's sight, and why.
@@ -127,6 +153,7 @@ const (
 	NotAside SetAside = iota
 	ForExclusion
 	ForReplacement
+	ForWayBack
 )
 
 // AsideOf reads that from a Machine's record.
@@ -134,6 +161,8 @@ func AsideOf(record state.Machine) SetAside {
 	switch {
 	case record.SetAside == nil:
 		return NotAside
+	case record.SetAside.ForWayBack:
+		return ForWayBack
 	case record.SetAside.ForExclusion:
 		return ForExclusion
 	default:
@@ -155,6 +184,8 @@ type Decision struct {
 	SetAside SetAside
 	// Unreplaced is set when it goes before its replacement, because the owner can make none until it has.
 	Unreplaced bool
+	// OverCap is set when it goes although it asks to be excluded.
+	OverCap bool
 	// Warning tells of harm that the hold does to another Machine.
 	Warning string
 }

@@ -34,6 +34,9 @@ type modelMachine struct {
 	dud              bool
 	excluded, marked bool
 	aside            SetAside
+	// pods are the app's. Its drain is not over while it is draining, and under waitForWorkloads needs so many Ready.
+	pods, needsReady int
+	draining         bool
 	// These are settled when it is deleted.
 	since    time.Time
 	cause    interlockv1.DeletionCause
@@ -47,7 +50,8 @@ type modelSet struct {
 	wanted int
 	// replicas and available are its status, which lags behind its Machines.
 	replicas, available int
-	bad                 bool
+	// The Machines of a bad set fail their gates. Those of one that crashes pass them, and crash the app.
+	bad, crashes bool
 	// frozen is the annotation that keeps an old set of an OnDelete deployment from creating Machines.
 	frozen bool
 }

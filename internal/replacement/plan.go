@@ -2,20 +2,19 @@ package replacement
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/stage"
 	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
 )
 
 // planner goes down the line of Machines once. It works on its own copy of the fleet, and carries out each decision
 // there, so that the next one allows for it. Running totals keep the cost of one decision from growing with the fleet.
 type planner struct {
 	now   time.Time
+	line  []*Machine
 	pools map[state.Owner]*pool
 	// slots are by the name of the policy.
 	slots map[string]*slots
@@ -34,15 +33,17 @@ var rules = []rule{
 	(*planner).drainSlot,
 }
 
+// rulesBeforeCordon are checked again when hooks have come between a Machine's turn and its drain.
+var rulesBeforeCordon = []rule{(*planner).comingReplacement, (*planner).window}
+
 // Plan answers every Machine that has a Question.
 func Plan(fleet Fleet) map[string]Decision {
 	return plan(fleet, rules)
 }
 
 func plan(fleet Fleet, rules []rule) map[string]Decision {
-	p := &planner{now: fleet.Now, pools: map[state.Owner]*pool{}, slots: map[string]*slots{}}
-	line := lineUp(fleet)
-	for _, m := range line {
+	p := &planner{now: fleet.Now, line: lineUp(fleet), pools: map[state.Owner]*pool{}, slots: map[string]*slots{}}
+	for _, m := range p.line {
 		if p.pools[m.Owner] == nil {
 			p.pools[m.Owner] = &pool{Pool: fleet.Pools[m.Owner]}
 		}
@@ -51,7 +52,7 @@ func plan(fleet Fleet, rules []rule) map[string]Decision {
 	}
 
 	decisions := map[string]Decision{}
-	for _, m := range line {
+	for _, m := range p.line {
 		if question := m.Question(); question != NoQuestion {
 			decision := p.decide(m, question, rules)
 			decisions[m.Name] = decision
@@ -103,23 +104,41 @@ func (p *planner) decide(m *Machine, question Question, rules []rule) Decision {
 
 	p.unreplaced = false
 	var held *Decision
-	if question == AsksForSlot {
+	switch question {
+	case AsksIfInTheWay:
+		return Decision{Question: question, SetAside: p.wayBack(m)}
+	case AsksForSlot:
 		held = p.drainSlot(m)
-	} else {
+	case AsksToCordon:
+		held = p.firstHold(m, rulesBeforeCordon)
+	default:
 		held = cmp.Or(p.maintenance(m), doubt(m))
-		for i := 0; held == nil && !m.Exempt && i < len(rules); i++ {
-			held = rules[i](p, m)
+		if held == nil {
+			held = p.firstHold(m, rules)
 		}
 	}
 	if held == nil {
-		return Decision{Question: question, Go: true, Unreplaced: p.unreplaced && question == AsksForTurn, RecheckAt: p.windowCloses(m, question)}
+		return Decision{
+			Question: question, Go: true, RecheckAt: p.windowCloses(m, question),
+			Unreplaced: p.unreplaced && question == AsksForTurn, OverCap: question == AsksForTurn && m.OverCap && m.Outdated && !m.Exempt,
+		}
 	}
-	decision := p.steady(m, *held)
+	decision := *held
+	if question != AsksToCordon {
+		decision = p.steady(m, decision)
+	}
 	decision.Question = question
-	if decision.SetAside == NotAside {
-		decision.Warning = p.unhealthySiblingWarning(m)
+	if decision.SetAside == NotAside && question != AsksForSlot {
+		decision.Warning = p.warning(m)
 	}
 	return decision
+}
+
+func (p *planner) firstHold(m *Machine, rules []rule) (held *Decision) {
+	for i := 0; held == nil && !m.Exempt && i < len(rules); i++ {
+		held = rules[i](p, m)
+	}
+	return held
 }
 
 // carryOut changes the planner's copy of a Machine as the grant will change the Machine.
@@ -131,7 +150,10 @@ func (p *planner) carryOut(m *Machine, grant Grant) {
 	defer p.count(m, +1)
 	switch {
 	case grant.SetAside != NotAside:
-		m.SetAside = grant.SetAside
+		// A slot is free only once that is on record.
+		if grant.SetAside != ForWayBack {
+			m.SetAside = grant.SetAside
+		}
 		// The owner may be about to create a Machine in its place.
 		p.pools[m.Owner].Due = true
 	case grant.Question == AsksForSlot:
@@ -166,34 +188,4 @@ func doubt(m *Machine) *Decision {
 		return nil
 	}
 	return &Decision{Reason: m.Doubt.Reason, Message: m.Doubt.Message}
-}
-
-func (p *planner) exclusion(m *Machine) *Decision {
-	if m.Exclusion == "" || !m.Outdated || m.Marked {
-		return nil
-	}
-	held := &Decision{Reason: interlockv1.ExcludedReason, Message: m.Exclusion}
-	if m.SetAside != ForExclusion && (m.SetAside != NotAside || p.pools[m.Owner].Kind.CanSetAside()) {
-		held.SetAside = ForExclusion
-	}
-	return held
-}
-
-// unhealthySiblingWarning is for owners that replace nothing else meanwhile: Cluster API does not remediate an
-// old MachineSet, nor a control plane with a deleting Machine.
-func (p *planner) unhealthySiblingWarning(m *Machine) string {
-	if m.Stage != stage.Waiting || m.SetAside != NotAside {
-		return ""
-	}
-	var stuck machines
-	switch p.pools[m.Owner].Kind {
-	case ControlPlane:
-		stuck = p.siblings(m).unhealthy
-	case Rolling:
-		stuck = p.siblings(m).unhealthyAndOld
-	}
-	if len(stuck) == 0 {
-		return ""
-	}
-	return fmt.Sprintf("This hold keeps unhealthy Machine %s from being replaced", text.List(stuck.names(), 3))
 }

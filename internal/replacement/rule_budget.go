@@ -34,7 +34,7 @@ func (s *slots) count(m *Machine, slot string, sign int) {
 	if m.Outdated || m.SetAside != NotAside {
 		s.rolling[m.Owner] += sign
 	}
-	if m.Stage == stage.Leaving || (m.Maintenance.HasSlot && m.Stage != stage.Terminated) {
+	if m.SetAside != ForWayBack && (m.Stage == stage.Leaving || (m.Maintenance.HasSlot && m.Stage != stage.Terminated)) {
 		s.holders.count(m, sign, true)
 		if s.taken[slot] += sign; s.taken[slot] == 0 {
 			delete(s.taken, slot)

@@ -10,14 +10,8 @@ import (
 // replacement holds a Machine until its replacement has passed, and never for one that cannot come.
 func (p *planner) replacement(m *Machine) *Decision {
 	pool, siblings := p.pools[m.Owner].Pool, p.siblings(m)
-	if siblings.good >= pool.Desired {
-		return nil
-	}
-	if pending := siblings.pending.first(); pending != nil {
-		return waitFor(pending.Name, "replacement %s %s. To go on, fix that, or roll back or forward", pending.Name, pending.Problem)
-	}
-	if pool.Due {
-		return waitForCreation(m)
+	if held := p.comingReplacement(m); held != nil || siblings.good >= pool.Desired {
+		return held
 	}
 
 	// The owner can create nothing until some Machine goes.
@@ -33,6 +27,21 @@ func (p *planner) replacement(m *Machine) *Decision {
 	}
 	p.unreplaced = true
 	return nil
+}
+
+// comingReplacement holds a Machine for a replacement that exists or is about to, and is not good yet.
+func (p *planner) comingReplacement(m *Machine) *Decision {
+	pool, siblings := p.pools[m.Owner].Pool, p.siblings(m)
+	switch pending := siblings.pending.first(); {
+	case siblings.good >= pool.Desired:
+		return nil
+	case pending != nil:
+		return waitFor(pending.Name, "replacement %s %s. To go on, fix that, or roll back or forward", pending.Name, pending.Problem)
+	case pool.Due:
+		return waitForCreation(m)
+	default:
+		return nil
+	}
 }
 
 func replaceFirst(m *Machine, pool Pool, siblings *census) *Decision {

@@ -135,7 +135,7 @@ func (w *world) checkGo(p *modelPool, m *modelMachine, decision Decision) {
 	}
 	draining := 0
 	for i := range w.pools {
-		draining += w.pools[i].count(func(other *modelMachine) bool { return other.stage == stage.Leaving })
+		draining += w.pools[i].count(func(other *modelMachine) bool { return other.stage == stage.Leaving && other.aside != ForWayBack })
 	}
 	if w.budget > 0 && draining >= w.budget {
 		w.fail(withinBudget, "%s went beside %d others", m.name, draining)
@@ -192,8 +192,12 @@ func (p *modelPool) wouldCreateWithout(m *modelMachine) bool {
 }
 
 func (w *world) checkSetAside(p *modelPool, m *modelMachine, decision Decision) {
-	if decision.SetAside == ForExclusion {
+	switch decision.SetAside {
+	case ForExclusion:
 		w.seen["aside for exclusion"]++
+		return
+	case ForWayBack:
+		w.seen["aside for the way back"]++
 		return
 	}
 	w.seen["aside for replacement"]++
@@ -239,7 +243,7 @@ func (w *world) settle() {
 }
 
 func (w *world) runOthers() bool {
-	moved := false
+	moved := w.runApp()
 	for i := range w.pools {
 		p := &w.pools[i]
 		for j := range p.machines {
@@ -261,14 +265,14 @@ func (w *world) eachWaiting(do func(*modelPool, *modelMachine, Decision) bool) b
 		p := &w.pools[i]
 		for j := range p.machines {
 			m := &p.machines[j]
-			if m.stage != stage.Waiting {
+			if m.stage != stage.Waiting && !m.draining {
 				continue
 			}
 			if decisions == nil {
 				decisions = plan(w.view(w.pools, w.pools), w.rules)
 			}
 			decision := decisions[m.name]
-			if !decision.Go && (decision.Reason == "" || decision.Message == "") {
+			if m.stage == stage.Waiting && !decision.Go && (decision.Reason == "" || decision.Message == "") {
 				w.fail(nothingStranded, "%s waits without saying what for", m.name)
 			}
 			if do(p, m, decision) {

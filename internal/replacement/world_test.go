@@ -22,6 +22,8 @@ type controller struct {
 	rules []rule
 	// trustsCache acts on the cached view without deciding again on live reads.
 	trustsCache bool
+	// neverGivesWay does not tell the planner where a drain is stuck.
+	neverGivesWay bool
 }
 
 // world is one history: pools under one policy, their users, their instances and the controller.
@@ -31,8 +33,10 @@ type world struct {
 	pools  []modelPool
 	// cached is what the controller's cache shows.
 	cached []modelPool
-	now    time.Time
-	born   int
+	// app runs on all the pools, if there is one.
+	app  *modelApp
+	now  time.Time
+	born int
 
 	budget   int
 	freeze   interlockv1.Freeze
@@ -161,7 +165,7 @@ func (p *modelPool) advance(chosen func() bool) bool {
 		switch m := &p.machines[i]; {
 		case m.stage == stage.Terminated && chosen():
 			p.machines = slices.Delete(p.machines, i, i+1)
-		case m.stage == stage.Leaving && chosen():
+		case m.stage == stage.Leaving && !m.draining && chosen():
 			m.stage, m.health = stage.Terminated, dead
 		case m.stage == stage.InService && m.health == booting && chosen():
 			m.health = failing
@@ -213,7 +217,7 @@ func (w *world) act(p *modelPool, m *modelMachine, decision Decision) bool {
 	switch {
 	case decision.Go:
 		w.checkGo(p, m, decision)
-		m.stage = stage.Leaving
+		m.stage, m.draining, m.needsReady = stage.Leaving, w.app != nil, w.readyPods()
 	case decision.SetAside != NotAside:
 		w.checkSetAside(p, m, decision)
 		m.aside = decision.SetAside
@@ -250,6 +254,10 @@ func (w *world) describe(p *modelPool, m *modelMachine) Machine {
 		Marked: m.marked, Serving: m.serving(), Exempt: m.exempt(), SetAside: m.aside, Policies: w.policies, Rules: w.merged,
 	}
 	planned.Rules.ReplaceFirst = p.replaceFirst
+	planned.Node, planned.Revision = m.name, fmt.Sprint(p.owner, m.set)
+	if m.draining && !w.neverGivesWay {
+		planned.StuckOn = w.failingNodes(m)
+	}
 	if m.health != passed {
 		planned.Problem = "is not good"
 	}

@@ -71,7 +71,7 @@ func TestFormatOneStillReads(t *testing.T) {
 }
 
 func TestWhatIsNotARecordIsDamaged(t *testing.T) {
-	for _, text := range []string{"", "null", "{}", "[]", `{"v":1}`, `{"v":2,"data":{},"crc":2745614147}`, `{"v":1,"data":{},"crc":1}`} {
+	for _, text := range []string{"", "null", "{}", "[]", `{"v":1}`, `{"v":0,"data":{},"crc":2745614147}`, `{"v":1,"data":{},"crc":1}`} {
 		record, err := state.Read[state.Machine](annotated(text))
 		NewWithT(t).Expect(err).To(MatchError(state.ErrDamaged), text)
 		NewWithT(t).Expect(record).To(BeZero(), text)
@@ -92,10 +92,21 @@ func FuzzDamageIsNoticed(f *testing.F) {
 		end := start + int(min(cut, uint(len(intact)-start)))
 		damaged := annotated(intact[:start] + insert + intact[end:])
 		if record, err := state.Read[state.Machine](damaged); err != nil {
-			NewWithT(t).Expect(err).To(MatchError(state.ErrDamaged))
+			NewWithT(t).Expect(err).To(Or(MatchError(state.ErrDamaged), MatchError(state.ErrTooNew)))
 			NewWithT(t).Expect(record).To(BeZero())
 		} else {
 			NewWithT(t).Expect(record).To(Equal(heldForExclusion()))
 		}
 	})
+}
+
+func TestALaterFormatIsNeverOverwritten(t *testing.T) {
+	for _, text := range []string{`{"v":2,"data":{},"crc":1}`, `{"v":10,"crc":"of another type"}`, `{ "data": [], "v": 2 }`} {
+		g, object := NewWithT(t), annotated(text)
+		_, err := state.Read[state.Machine](object)
+		g.Expect(err).To(MatchError(state.ErrTooNew), text)
+		state.Write(object, state.Machine{Round: 1})
+		state.Write(object, state.Machine{})
+		g.Expect(object).To(Equal(annotated(text)))
+	}
 }

@@ -51,6 +51,8 @@ type Deletion struct {
 	DrainStartedAt metav1.Time `json:"drainStartedAt,omitzero"`
 	// Workloads had pods on the Node when the drain started. Only waitForWorkloads needs them.
 	Workloads []Workload `json:"workloads,omitempty"`
+	// StuckOn names the Nodes on which pods are failing that its drain waits for.
+	StuckOn []string `json:"stuckOn,omitempty"`
 	// Outcome is the reason of DrainingSucceeded once the drain is settled, and OutcomeMessage its message.
 	Outcome        string `json:"outcome,omitempty"`
 	OutcomeMessage string `json:"outcomeMessage,omitempty"`
@@ -87,6 +89,8 @@ type SetAside struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// ForExclusion tells an excluded Machine from one that only waits for its replacement.
 	ForExclusion bool `json:"forExclusion,omitempty"`
+	// ForWayBack is set if its drain was stuck, and kept Machines of another template from going.
+	ForWayBack bool `json:"forWayBack,omitempty"`
 	// Cause and Outdated carry over to the deletion that follows a clusterctl move.
 	Cause    interlockv1.DeletionCause `json:"cause"`
 	Outdated bool                      `json:"outdated,omitempty"`

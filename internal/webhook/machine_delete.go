@@ -2,9 +2,11 @@ package webhook
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -19,22 +21,62 @@ import (
 
 // +kubebuilder:webhook:verbs=delete,path=/validate-cluster-x-k8s-io-v1beta2-machine,mutating=false,failurePolicy=ignore,matchPolicy=Equivalent,groups=cluster.x-k8s.io,resources=machines,versions=v1beta2,name=delete.machine.interlock.cluster.x-k8s.io,sideEffects=None,admissionReviewVersions=v1,timeoutSeconds=5
 
-// ValidateDelete refuses to delete a healthy, outdated control-plane Machine before its turn. A hook could hold it
-// too, but a control plane does nothing else while a Machine is deleting, and a deletion cannot be undone.
+// ValidateDelete refuses the deletions that a hook could not make safe.
 func (w *Machines) ValidateDelete(ctx context.Context, machine *clusterv1.Machine) (admission.Warnings, error) {
-	if !inspect.IsCandidate(machine) || inspect.IsMarked(machine) || isBeingRemediated(machine) || inspect.IsMoving(machine) {
-		return nil, nil
-	}
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)
 	defer cancel()
+	if err := w.refuseForeground(ctx, machine); err != nil {
+		return nil, err
+	}
+	return nil, w.refuseBeforeTurn(ctx, machine)
+}
+
+// refuseForeground is there because the garbage collector would end the instance at once, whatever the hooks. When it
+// deletes a pool that way and is refused, the MachineSet still deletes its Machines in the ordinary way.
+func (w *Machines) refuseForeground(ctx context.Context, machine *clusterv1.Machine) error {
+	var options metav1.DeleteOptions
+	if request, err := admission.RequestFromContext(ctx); err == nil {
+		// Options that cannot be read are not the ones to refuse.
+		_ = json.Unmarshal(request.Options.Raw, &options)
+	}
+	if ptr.Deref(options.PropagationPolicy, "") != metav1.DeletePropagationForeground || len(policy.HookKeys(machine)) == 0 || inspect.IsMoving(machine) {
+		return nil
+	}
+	// When in doubt it is refused: the collector tries again, and an instance does not come back.
+	if cluster, err := w.guardedCluster(ctx, machine); cluster == nil && err == nil {
+		return nil
+	}
+	return fmt.Errorf("a foreground deletion would end the instance of Machine %s under its pods, before its hooks have run. "+
+		"Delete it with --cascade=background, or in Argo CD with the sync option PrunePropagationPolicy=background", machine.Name)
+}
+
+// guardedCluster returns the Machine's Cluster, or nil if that is another manager's or is being torn down. A pause is
+// no reason to give way: a request that the control plane had in flight would slip through.
+func (w *Machines) guardedCluster(ctx context.Context, machine *clusterv1.Machine) (*clusterv1.Cluster, error) {
+	cluster := &clusterv1.Cluster{}
+	if err := w.API.Get(ctx, load.ClusterKey(machine), cluster); err != nil || !w.Serves(cluster) {
+		return nil, client.IgnoreNotFound(err)
+	}
+	if teardown, err := load.InTeardown(ctx, w.API, cluster, machine); teardown || err != nil {
+		return nil, err
+	}
+	return cluster, nil
+}
+
+// refuseBeforeTurn keeps a healthy, outdated control-plane Machine. A hook could hold it too, but a control plane does
+// nothing else while a Machine is deleting, and a deletion cannot be undone.
+func (w *Machines) refuseBeforeTurn(ctx context.Context, machine *clusterv1.Machine) error {
+	if !inspect.IsCandidate(machine) || inspect.IsMarked(machine) || isBeingRemediated(machine) || inspect.IsMoving(machine) {
+		return nil
+	}
 	objection, err := w.objection(ctx, machine)
 	if err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Left a control-plane Machine's deletion to its hook")
 	}
 	if objection == "" {
-		return nil, nil
+		return nil
 	}
-	return nil, fmt.Errorf("it is not the turn of control-plane Machine %s. %s. With the annotation %s it can be deleted now, and waits in its pre-drain hook instead",
+	return fmt.Errorf("it is not the turn of control-plane Machine %s. %s. With the annotation %s it can be deleted now, and waits in its pre-drain hook instead",
 		machine.Name, objection, clusterv1.DeleteMachineAnnotation)
 }
 
@@ -45,15 +87,8 @@ func isBeingRemediated(machine *clusterv1.Machine) bool {
 }
 
 func (w *Machines) objection(ctx context.Context, machine *clusterv1.Machine) (string, error) {
-	cluster := &clusterv1.Cluster{}
-	if err := w.API.Get(ctx, client.ObjectKey{Namespace: machine.Namespace, Name: machine.Spec.ClusterName}, cluster); err != nil {
-		return "", client.IgnoreNotFound(err)
-	}
-	// A pause is no reason to give way: a request that the control plane had in flight would slip through.
-	if !w.Serves(cluster) {
-		return "", nil
-	}
-	if teardown, err := load.InTeardown(ctx, w.API, cluster, machine); teardown || err != nil {
+	cluster, err := w.guardedCluster(ctx, machine)
+	if cluster == nil {
 		return "", err
 	}
 	switch held := conditions.Get(machine, interlockv1.HeldCondition); {

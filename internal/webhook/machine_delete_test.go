@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 )
@@ -24,6 +25,7 @@ type rollingControlPlane struct {
 	owner            *controlplanev1.KubeadmControlPlane
 	old, replacement *clusterv1.Machine
 	unserved         bool
+	options          string
 	apiErr           error
 }
 
@@ -56,6 +58,13 @@ func TestValidateDelete(t *testing.T) {
 	type cp = rollingControlPlane
 	replaceable := func(c *cp) { c.setFalse(interlockv1.HeldCondition, interlockv1.ReplaceableReason) }
 	unhealthy := func(c *cp) { c.setFalse(clusterv1.MachineHealthCheckSucceededCondition, "UnhealthyNode") }
+	foreground := func(then func(*cp)) func(*cp) {
+		return func(c *cp) {
+			delete(c.old.Labels, clusterv1.MachineControlPlaneLabel)
+			c.options = `{"propagationPolicy":"Foreground"}`
+			then(c)
+		}
+	}
 	for name, test := range map[string]struct {
 		change  func(*cp)
 		refusal string
@@ -85,6 +94,10 @@ func TestValidateDelete(t *testing.T) {
 		"another manager's Cluster": {change: func(c *cp) { c.unserved = true }},
 		"the API server fails":      {change: func(c *cp) { c.apiErr = errors.New("etcd is down") }},
 		"unhealthy":                 {change: unhealthy},
+		"foreground":                {change: foreground(unhealthy), refusal: "--cascade=background"},
+		"foreground, unchecked":     {change: foreground(func(c *cp) { c.apiErr = errors.New("etcd is down") }), refusal: "--cascade=background"},
+		"foreground, with no hook":  {change: foreground(func(c *cp) { clear(c.old.Annotations) })},
+		"foreground, in a teardown": {change: foreground(func(c *cp) { c.cluster.DeletionTimestamp = new(metav1.Now()) })},
 		"remediation began before a maintenance": {change: func(c *cp) {
 			unhealthy(c)
 			c.setFalse(clusterv1.MachineOwnerRemediatedCondition, clusterv1.MachineOwnerRemediatedWaitingForRemediationReason)
@@ -105,7 +118,9 @@ func TestValidateDelete(t *testing.T) {
 			}
 			w := &Machines{API: api.Build(), Serves: func(*clusterv1.Cluster) bool { return !c.unserved }}
 
-			_, err := w.ValidateDelete(t.Context(), c.old)
+			var request admission.Request
+			request.Options.Raw = []byte(c.options)
+			_, err := w.ValidateDelete(admission.NewContextWithRequest(t.Context(), request), c.old)
 			if test.refusal == "" {
 				g.Expect(err).NotTo(HaveOccurred())
 			} else {

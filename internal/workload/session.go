@@ -10,12 +10,15 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-interlock/interlock/internal/wake"
 )
 
 // Session is one reconcile's view of one workload cluster. Whatever it reads wakes the reconciled object when it
@@ -63,9 +66,15 @@ func (s *Session) subscribe(kind watchKind, key watchKey, subject string) (*watc
 	return c.subscribe(s.reader, kind, t)
 }
 
-// FailingSince is since when this manager has been unable to reach the cluster, or zero.
+// FailingSince is since when this manager has been unable to reach the cluster or to keep a watch on it, or zero.
 func (s *Session) FailingSince() time.Time {
-	since, _ := s.joined().health()
+	c := s.joined()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	since := c.failingSince
+	for _, w := range c.watches {
+		since = wake.Earliest(since, w.failure.since)
+	}
 	return since
 }
 
@@ -87,6 +96,15 @@ func (s *Session) Clientset() (kubernetes.Interface, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.clients.typed, c.err
+}
+
+// Evictor returns a function that outlives the session. It has no timeout, and does not wait out a Retry-After.
+func (s *Session) Evictor() (func(context.Context, *policyv1.Eviction) error, error) {
+	clientset, err := s.Clientset()
+	return func(ctx context.Context, eviction *policyv1.Eviction) error {
+		return clientset.PolicyV1().RESTClient().Post().AbsPath("/api/v1").Namespace(eviction.Namespace).Resource("pods").Name(eviction.Name).
+			SubResource("eviction").Body(eviction).MaxRetries(0).Do(ctx).Error()
+	}, err
 }
 
 // Watch wakes the object when the watch is established, and whenever something in its scope changes.

@@ -118,6 +118,7 @@ func (t *Tracker) Start(ctx context.Context) error {
 		case now := <-ticker.C:
 			for _, c := range t.allClusters() {
 				c.follow(ctx)
+				c.noteRecoveries()
 				c.stopUnusedWatches(now)
 			}
 			t.dropUnusedClusters()

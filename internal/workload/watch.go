@@ -2,7 +2,6 @@ package workload
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -64,7 +63,7 @@ type watch struct {
 
 	readers  map[string]sets.Set[*interest]
 	lastUsed time.Time
-	failure  error
+	failure  failure
 }
 
 func (c *cluster) startWatch(kind watchKind, key watchKey) *watch {
@@ -84,22 +83,17 @@ func (c *cluster) startWatch(kind watchKind, key watchKey) *watch {
 	if !key.wakeOnly {
 		source = paging.Trimmed(source, trim)
 	}
-	informer := cache.NewSharedIndexInformer(source, kind.object, 0, cache.Indexers{
+	w := &watch{stop: stop, linger: kind.linger, readers: map[string]sets.Set[*interest]{}}
+	informer := cache.NewSharedIndexInformer(c.reportingFailures(w, key, source), kind.object, 0, cache.Indexers{
 		subjectIndex: func(object any) ([]string, error) { return subjects(object), nil },
 	})
-	w := &watch{informer: informer, stop: stop, linger: kind.linger, readers: map[string]sets.Set[*interest]{}}
+	w.informer = informer
 
 	// These three fail only on an informer that has been started.
 	_ = informer.SetTransform(trim)
 	_ = informer.SetWatchErrorHandlerWithContext(func(_ context.Context, _ *cache.Reflector, err error) {
 		log.V(2).Info("Watch failed, retrying", "err", err)
-		c.mu.Lock()
-		first := w.failure == nil
-		w.failure = fmt.Errorf("%w: cannot list %s", ErrUnreachable, key.resource.Resource)
-		c.mu.Unlock()
-		if first && !informer.HasSynced() {
-			c.notify(w, nil)
-		}
+		c.watchFailed(w, key, err)
 	})
 	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
 		AddFunc: func(object any, initial bool) {
@@ -138,14 +132,10 @@ func (c *cluster) startWatch(kind watchKind, key watchKey) *watch {
 }
 
 func (w *watch) err() error {
-	switch {
-	case w.informer.HasSynced():
-		return nil
-	case w.failure != nil:
-		return w.failure
-	default:
+	if w.failure.err == nil && !w.informer.HasSynced() {
 		return ErrSyncing
 	}
+	return w.failure.err
 }
 
 // objects returns a subject's objects. They are shared, and must not be changed.

@@ -29,14 +29,14 @@ type fault struct {
 }
 
 func (w *world) faults() []fault {
-	var managers, policies, workload sync.Mutex
+	var managers, policies, workload, kubelets sync.Mutex
 	management := w.managementProxy
 	conflict := refusal(http.StatusConflict, metav1.StatusReasonConflict)
 	throttle := refusal(http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests)
 	return []fault{
-		{"management API: conflict", 70, nil, trapping(&management.traps, isPatch, conflict)},
-		{"management API: 429", 55, nil, trapping(&management.traps, isAny, throttle)},
-		{"management API: delay", 50, nil, delaying(management)},
+		{"management API: conflict", 60, nil, trapping(&management.traps, isPatch, conflict)},
+		{"management API: 429", 50, nil, trapping(&management.traps, isAny, throttle)},
+		{"management API: delay", 45, nil, delaying(management)},
 		{"management API: lost answer", 55, nil, trapping(&management.traps, isWrite, loseAnswer)},
 		{"management API: stale watch", 30, nil, lagging(management, "machines", "machines", "machinesets", "machinedeployments", "lifecyclepolicies", "jobs")},
 		{"management API: restart", 2, &managers, w.restartManagement},
@@ -56,6 +56,10 @@ func (w *world) faults() []fault {
 		{"draining Node uncordoned", 15, nil, w.uncordon},
 		{"Node cordoned by hand", 8, nil, w.cordon},
 		{"Machine deleted by hand", 4, nil, w.deleteMachine},
+		{"Machine deleted in the foreground", 5, &managers, w.deleteInForeground},
+		{"all Nodes silent", 4, &kubelets, w.silenceAll},
+		{"Node deleted and registered again", 7, &kubelets, w.reregister},
+		{"image that crashes the app", 4, nil, w.shipCrashingImage},
 		{"policy renamed", 9, &policies, w.renamePolicy},
 		{"policy deleted", 3, &policies, w.deletePolicy},
 	}
@@ -94,14 +98,19 @@ func (w *world) closeBudget(ctx context.Context, d dice) error {
 	return errors.Join(set(0), sleep(ctx, d.between(time.Second, 4*time.Second)), set(usualBudget))
 }
 
+// workers names those with a Node that suit.
+func (w *world) workers(suits func(machine, node *observer.Object) bool) []string {
+	latest := w.recorder.Latest()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(latest[observer.Machines])), func(name string) bool {
+		machine, node := latest[observer.Machines][name], latest[observer.Nodes][name]
+		return machine.Pool() == "" || node == nil || !suits(machine, node)
+	})
+}
+
 // onMachine waits for a worker with a Node that suits, and acts on it.
 func (w *world) onMachine(ctx context.Context, d dice, suits func(machine, node *observer.Object) bool, act func(name string) error) error {
 	return sandbox.WaitFor(ctx, "a Machine to strike", func(context.Context) error {
-		latest := w.recorder.Latest()
-		names := slices.DeleteFunc(slices.Sorted(maps.Keys(latest[observer.Machines])), func(name string) bool {
-			machine, node := latest[observer.Machines][name], latest[observer.Nodes][name]
-			return machine.Pool() == "" || node == nil || !suits(machine, node)
-		})
+		names := w.workers(suits)
 		if len(names) == 0 {
 			return errors.New("none suits")
 		}

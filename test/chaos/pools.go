@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -138,53 +139,89 @@ func (w *world) takeBack(ctx context.Context) error {
 // roll starts one rollout after another until stop is closed, and leaves the pool on its way to a good image.
 func (w *world) roll(ctx context.Context, p *pool, d dice, stop <-chan struct{}) error {
 	good := sandbox.OldImage
+	var asked chan struct{}
 	for round := 1; ; round++ {
-		rollBack := false
-		if round == 1 || d.IntN(3) == 0 {
-			if err := w.tryBadImage(ctx, p, fmt.Sprint(sandbox.BadImage, round), d); err != nil {
-				return err
-			}
-			rollBack = round > 1 && d.IntN(2) == 0
+		bad := ""
+		switch {
+		case asked != nil:
+			bad = fmt.Sprint(sandbox.CrashingImage, round)
+		case round == 1 || d.IntN(3) == 0:
+			bad = fmt.Sprint(sandbox.BadImage, round)
 		}
+		if err := w.tryBadImage(ctx, p, bad, d); err != nil {
+			return err
+		}
+		rollBack := bad != "" && round > 1 && d.IntN(2) == 0
 		if !rollBack {
 			good = fmt.Sprint("good", round)
 		}
 		if err := p.rollTo(ctx, good, rollBack); err != nil {
 			return err
 		}
-		for p.Settled(ctx) != nil {
-			select {
-			case <-stop:
-				// The run fails unless this one finishes too.
-				p.rollouts++
-				return nil
-			case <-ctx.Done():
-				return ctx.Err()
-			case <-time.After(time.Second):
-			}
+		if asked != nil {
+			close(asked)
 		}
+		if asked = w.followRollout(ctx, p, stop); asked != nil {
+			continue
+		}
+		// The run fails unless the last one finishes too.
 		p.rollouts++
 		select {
 		case <-stop:
 			return nil
+		case <-ctx.Done():
+			return ctx.Err()
 		default:
 		}
 	}
 }
 
+// followRollout waits for the rollout or the run to end, or returns a request for a crashing image.
+func (w *world) followRollout(ctx context.Context, p *pool, stop <-chan struct{}) chan struct{} {
+	for p.Settled(ctx) != nil {
+		select {
+		case asked := <-w.crashingImages:
+			return asked
+		case <-stop:
+			return nil
+		case <-ctx.Done():
+			return nil
+		case <-time.After(time.Second):
+		}
+	}
+	return nil
+}
+
 func (w *world) tryBadImage(ctx context.Context, p *pool, image string, d dice) error {
+	if image == "" {
+		return nil
+	}
 	if err := p.rollTo(ctx, image, false); err != nil {
 		return err
 	}
+	faced, stays := p.hasFaced, d.between(time.Second, 3*time.Second)
+	if strings.HasPrefix(image, sandbox.CrashingImage) {
+		// That is long enough for pods to move there, and for the next drain to run into their budget.
+		faced, stays = p.hasOpened, d.between(10*time.Second, 20*time.Second)
+	}
 	if err := w.waitForNone(ctx, "Interlock to rule on image "+image+" in pool "+p.Name, func(s observer.Snapshot) []string {
-		if p.hasFaced(image, s) {
+		if faced(image, s) {
 			return nil
 		}
 		return append(s.Unsettled(), "it has not")
 	}); err != nil {
 		return err
 	}
-	return sleep(ctx, d.between(time.Second, 3*time.Second))
+	return sleep(ctx, stays)
+}
+
+func (p *pool) hasOpened(image string, s observer.Snapshot) bool {
+	for _, node := range s[observer.Nodes] {
+		if node.Pool() == p.Name && node.Labels[sim.ImageLabel] == image && node.Open() {
+			return true
+		}
+	}
+	return false
 }
 
 // hasFaced is true once Interlock has judged a Node of the image, and decided on each Machine that asks for its turn.

@@ -28,6 +28,8 @@ type world struct {
 	hooks                          *hookEnd
 	pools                          []*pool
 	app                            *sandbox.App
+	// crashingImages asks any pool to ship one, and to close the channel when it has left that image again.
+	crashingImages chan chan struct{}
 }
 
 // sandboxOptions let the observer resume its watches after a restart: a watch cache begins empty, and etcd does not.
@@ -39,7 +41,7 @@ var sandboxOptions = sandbox.Options{
 
 // newWorld returns once the pools are in service. Its helpers run until ctx ends.
 func newWorld(ctx context.Context, s *sandbox.Sandbox) (w *world, err error) {
-	w = &world{managers: map[string]*sandbox.Manager{}, hooks: newHookEnd()}
+	w = &world{managers: map[string]*sandbox.Manager{}, hooks: newHookEnd(), crashingImages: make(chan chan struct{})}
 	var servers [2]observer.Server
 	for i, api := range []*sandbox.APIServer{s.Management, s.Workload.APIServer} {
 		servers[i].URL = api.Config.Host
@@ -70,7 +72,7 @@ func newWorld(ctx context.Context, s *sandbox.Sandbox) (w *world, err error) {
 }
 
 func (w *world) createApp(ctx context.Context) (err error) {
-	if w.app, err = w.NewApp(ctx, "web", int32(poolSize*len(w.pools))); err != nil {
+	if w.app, err = w.NewApp(ctx, "web", int32(poolSize*len(w.pools)), sandbox.Fragile); err != nil {
 		return err
 	}
 	if err := w.app.SetBudget(ctx, usualBudget); err != nil {

@@ -94,6 +94,14 @@ func (o operator) typing(input string, args ...string) outcome {
 	return o.e.run(command)
 }
 
+// suggestion is the command that `why` offers for a Machine, and that mentions part.
+func (o operator) suggestion(machine, part string) string {
+	o.e.t.Helper()
+	var lines []string
+	o.e.Expect(strings.Split(o.interlock("why", machine).Stdout, "\n")).To(ContainElement(And(MatchRegexp(`^\s*kubectl `), ContainSubstring(part)), &lines))
+	return lines[0]
+}
+
 // paste runs a command that the plugin suggested.
 func (o operator) paste(line string) outcome {
 	o.e.t.Helper()

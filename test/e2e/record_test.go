@@ -59,3 +59,42 @@ func TestWhatTheWebhookAddsIsClaimedAndAPauseIsRespected(t *testing.T) {
 		haveCondition(interlockv1.SchedulableCondition, metav1.ConditionFalse, interlockv1.CordonedReason),
 	))
 }
+
+func TestTheRemedyForADamagedRecordKeepsExclusionAndFreeze(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t)
+	e.newPolicy("workers", withReplacement(interlockv1.Replacement{Freezes: freezeUntil(farOff)}), func(spec *interlockv1.LifecyclePolicySpec) {
+		// A Machine that is set aside has this label only in its record.
+		spec.MachineSelector.MatchLabels = map[string]string{clusterv1.MachineDeploymentNameLabel: "workers"}
+	})
+	pool, names := e.runningPool(sandbox.PoolOptions{Replicas: 1})
+	old := names[0]
+	e.must(e.EditNode(e.ctx, old, func(node *corev1.Node) { node.Labels[interlockv1.ExcludeUpgradesLabel] = "true" }))
+	e.must(pool.SetImage(e.ctx, sandbox.GoodImage))
+	e.Eventually(e.machine(old)).Should(And(beSetAside(), beHeld(interlockv1.ExcludedReason)))
+
+	e.setMachineAnnotation(old, interlockv1.StateAnnotation, "{")
+	e.Eventually(e.machine(old)).Should(beHeld(interlockv1.StateDamagedReason))
+	e.Expect(e.admin().paste(e.admin().suggestion(old, interlockv1.StateAnnotation+"-"))).To(exitWith(0))
+	e.Eventually(e.machine(old)).Should(beHeld(interlockv1.ExcludedReason))
+	e.must(e.EditNode(e.ctx, old, func(node *corev1.Node) { delete(node.Labels, interlockv1.ExcludeUpgradesLabel) }))
+	e.Eventually(e.machine(old)).Should(awaitOpeningAt(farOff))
+}
+
+func TestALaterReleasesRecordsAreLeftAsTheyAre(t *testing.T) {
+	t.Parallel()
+	const later = `{"v":2,"data":{"future":true},"crc":1}`
+	e := newEnv(t, workersOnly)
+	onMachine, onNode := e.servingMachine("a"), e.servingMachine("b")
+	e.newPolicy("workers", withGates(vettedGate))
+	e.Eventually(e.Machines).WithArguments(e.ctx).Should(HaveEach(havePassed()))
+	history := e.nodeHistory()
+
+	e.setMachineAnnotation(onMachine, interlockv1.StateAnnotation, later)
+	e.must(e.EditNode(e.ctx, onNode, func(node *corev1.Node) { node.Annotations[interlockv1.StateAnnotation] = later }))
+	e.Eventually(e.Machines).WithArguments(e.ctx).Should(HaveEach(And(beHeld(interlockv1.StateTooNewReason, "upgrade"), havePassed())))
+	keepIt := HaveField("Annotations", HaveKeyWithValue(interlockv1.StateAnnotation, later))
+	e.Expect(e.machine(onMachine)()).To(keepIt)
+	e.Expect(e.node(onNode)()).To(keepIt)
+	e.Expect(history()).To(HaveEach(beUntainted()))
+}

@@ -18,7 +18,7 @@ func TestMassSilenceGivesUpNoNode(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
 	e.newPolicy("workers", withReplacement(interlockv1.Replacement{Freezes: freezeUntil(farOff)}))
-	pool, old := e.runningPool(sandbox.PoolOptions{Replicas: 2, MaxSurge: 2})
+	pool, old := e.runningPool(sandbox.PoolOptions{Replicas: 2, MaxSurge: 2, MaxUnavailable: 2})
 	e.must(pool.SetImage(e.ctx, sandbox.GoodImage))
 	for _, name := range old {
 		e.Eventually(e.machine(name)).Should(awaitOpeningAt(farOff))

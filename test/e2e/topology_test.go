@@ -19,7 +19,7 @@ func TestExcludedNodeOutlastsAClusterClassUpgrade(t *testing.T) {
 	const from, to = "v1.33.5", "v1.34.3"
 	e := newEnv(t, inSandbox(kubeadmSandbox), withOwnWorkload, withCluster(sandbox.TopologyCluster(from, 2)))
 	policy := e.newPolicy("all", withGates(agentGate(e.newAgent("cni"))), func(spec *interlockv1.LifecyclePolicySpec) {
-		spec.MachineSelector = metav1.LabelSelector{}
+		spec.MachineSelector, spec.Replacement.Freezes = metav1.LabelSelector{}, freezeUntil(farOff)
 	})
 	e.must(e.NewClass(e.ctx, bornTainted()))
 	machines := func() ([]clusterv1.Machine, error) { return e.Machines(e.ctx) }
@@ -35,8 +35,16 @@ func TestExcludedNodeOutlastsAClusterClassUpgrade(t *testing.T) {
 	e.must(err)
 	e.Expect(pods).To(HaveLen(2), "the agent and one pod of the app")
 
+	t.Log("a held upgrade stops other pools from growing, and says so")
+	const stopsWorkers = "neither scales up nor remediates MachineDeployment"
+	e.Expect(e.admin().interlock("plan").Stdout).To(ContainSubstring(stopsWorkers))
 	// Cluster API refuses a new version until the control plane has reported the present one.
 	e.Eventually(e.SetVersion).WithArguments(e.ctx, to).Should(Succeed())
+	var held clusterv1.Machine
+	e.Eventually(machines).Should(ContainElement(beHeld(interlockv1.WaitingForWindowReason, stopsWorkers, clusterv1.MachineSetSkipPreflightChecksAnnotation), &held))
+	e.Eventually(e.eventNotes(held.Name)).Should(ContainElement(ContainSubstring(stopsWorkers)))
+	e.must(e.Management.Edit(e.ctx, policy, func() { policy.Spec.Replacement.Freezes = nil }))
+
 	upgraded := And(HaveField("Spec.Version", to), havePassed(), available)
 	e.Eventually(machines, 4*time.Minute).Should(ConsistOf(upgraded, upgraded, upgraded, And(HaveField("Name", excluded), beHeld(interlockv1.ExcludedReason))))
 	e.Eventually(latest(e, policy)).Should(haveCondition(interlockv1.RolloutCompleteCondition, metav1.ConditionTrue, ""))

@@ -21,11 +21,13 @@ import (
 	"github.com/capi-interlock/interlock/test/sandbox/sim"
 )
 
-// Images for instances. Any name will do: agents crash on those that start with BadImage.
+// Images for instances. Any name will do: agents crash on those that start with BadImage, and Fragile apps on those
+// that start with CrashingImage.
 const (
-	OldImage  = "v1"
-	GoodImage = "v2"
-	BadImage  = "bad"
+	OldImage      = "v1"
+	GoodImage     = "v2"
+	BadImage      = "bad"
+	CrashingImage = "crashing"
 )
 
 // ContainersAnnotation on a pod tells its kubelet how the containers fare. Without it they run.
@@ -44,8 +46,8 @@ const (
 )
 
 const (
-	// agentLabel marks the pods whose fate depends on their Node.
-	agentLabel = "sandbox.interlock.test/agent"
+	// crashesOnLabel marks the pods whose fate depends on their Node. Its value is the start of the images that they crash on.
+	crashesOnLabel = "sandbox.interlock.test/crashes-on"
 	// agentsAnnotation on a Node decides for all its agents, whatever the image.
 	agentsAnnotation = "sandbox.interlock.test/agents"
 	// fixedAgentImage is the container image of an agent that works on every Node.
@@ -61,8 +63,7 @@ type Agent struct {
 // NewAgent creates an agent that runs on all the Cluster's Nodes and tolerates every taint, unless customised.
 func (c *Cluster) NewAgent(ctx context.Context, name string, customize ...func(*appsv1.DaemonSet)) (*Agent, error) {
 	template := c.PodTemplate(name)
-	template.Labels[agentLabel] = "true"
-	template.Annotations = map[string]string{ContainersAnnotation: string(Starting)}
+	crashOn(&template, BadImage)
 	template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	daemonSet := &appsv1.DaemonSet{
 		ObjectMeta: c.appMeta(name),
@@ -78,6 +79,14 @@ func (c *Cluster) NewAgent(ctx context.Context, name string, customize ...func(*
 	return &Agent{DaemonSet: daemonSet, cluster: c}, c.Workload.createAll(ctx, daemonSet)
 }
 
+// Fragile makes an app's pods crash on the Nodes of a CrashingImage, where agents run well.
+func Fragile(d *appsv1.Deployment) { crashOn(&d.Spec.Template, CrashingImage) }
+
+func crashOn(template *corev1.PodTemplateSpec, image string) {
+	template.Labels[crashesOnLabel] = image
+	metav1.SetMetaDataAnnotation(&template.ObjectMeta, ContainersAnnotation, string(Starting))
+}
+
 // Fix rolls the DaemonSet to a release that also works on bad images.
 func (a *Agent) Fix(ctx context.Context) error {
 	return a.cluster.Workload.Edit(ctx, a.DaemonSet, func() { a.Spec.Template.Spec.Containers[0].Image = fixedAgentImage })
@@ -88,13 +97,15 @@ func (c *Cluster) SetAgents(ctx context.Context, node string, state Containers) 
 	return c.EditNode(ctx, node, func(n *corev1.Node) { metav1.SetMetaDataAnnotation(&n.ObjectMeta, agentsAnnotation, string(state)) })
 }
 
-// agentSimulation decides the fate of agent pods, since a kwok stage cannot look at a pod's Node.
+// agentSimulation decides the fate of agents and fragile apps, since a kwok stage cannot look at a pod's Node.
 type agentSimulation struct{ client client.Client }
 
 func (s *Sandbox) startAgentSimulation(ctx context.Context, api *APIServer) (stop func(), err error) {
-	mgr, err := s.newManager(api, map[client.Object]cache.ByObject{
-		&corev1.Pod{}: {Label: labels.SelectorFromSet(labels.Set{agentLabel: "true"})},
-	})
+	marked, err := labels.Parse(crashesOnLabel)
+	if err != nil {
+		return nil, err
+	}
+	mgr, err := s.newManager(api, map[client.Object]cache.ByObject{&corev1.Pod{}: {Label: marked}})
 	if err != nil {
 		return nil, err
 	}
@@ -130,11 +141,13 @@ func (r agentSimulation) Reconcile(ctx context.Context, pod *corev1.Pod) (ctrl.R
 	if err := r.client.Get(ctx, client.ObjectKey{Name: pod.Spec.NodeName}, node); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-	byImage := Running
-	if strings.HasPrefix(node.Labels[sim.ImageLabel], BadImage) && pod.Spec.Containers[0].Image != fixedAgentImage {
-		byImage = Crashing
+	state, crashesOn := string(Running), pod.Labels[crashesOnLabel]
+	if strings.HasPrefix(node.Labels[sim.ImageLabel], crashesOn) && pod.Spec.Containers[0].Image != fixedAgentImage {
+		state = string(Crashing)
 	}
-	state := cmp.Or(node.Annotations[agentsAnnotation], string(byImage))
+	if crashesOn == BadImage {
+		state = cmp.Or(node.Annotations[agentsAnnotation], state)
+	}
 	if pod.Annotations[ContainersAnnotation] == state {
 		return ctrl.Result{}, nil
 	}

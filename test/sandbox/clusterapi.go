@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 )
 
@@ -18,7 +19,12 @@ var (
 )
 
 func (p clusterAPIProvider) config(elem ...string) string {
-	return filepath.Join(Tool("cluster-api"), p.folder, "config", filepath.Join(elem...))
+	folder := filepath.Join(Tool("cluster-api"), p.folder)
+	if _, err := os.Stat(folder); err != nil && p == coreProvider {
+		// Before v1.14 the core provider is the repository's root.
+		folder = Tool("cluster-api")
+	}
+	return filepath.Join(folder, "config", filepath.Join(elem...))
 }
 
 func (s *Sandbox) clusterAPIProviders() []clusterAPIProvider {

@@ -527,6 +527,18 @@ spec:
                         description: cordoned excludes Nodes that someone else has
                           cordoned.
                         type: boolean
+                      max:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: |-
+                          max is how many Machines of a pool may be excluded, by any means: a count, or a percentage of its replicas
+                          that is rounded down but is at least 1. 0 refuses every exclusion. Absent is no limit.
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a count, or a percentage from 0% to 100%
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^(([1-9]?[0-9]|100)
+                            ?%|[0-9]{1,6})$'')'
                       nodeSelector:
                         description: nodeSelector excludes Nodes by their labels.
                         properties:
@@ -674,8 +686,8 @@ spec:
               selects. Under DryRun it says what would be so.
             properties:
               conditions:
-                description: conditions are Ready, Reconciling, Stalled, RolloutComplete
-                  and Conflicting.
+                description: conditions are Ready, Reconciling, Stalled, RolloutComplete,
+                  Conflicting and, while it applies, Limited.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -93,7 +93,7 @@ func TestWebhooksReachTheManager(t *testing.T) {
 			case rule.APIGroups[0] == interlockv1.GroupVersion.Group:
 				g.Expect(webhook).To(And(HaveField("FailurePolicy", HaveValue(Equal(admissionv1.Fail))), HaveField("MatchConditions", HaveLen(1))))
 			case rule.Operations[0] == admissionv1.Delete:
-				g.Expect(webhook.ObjectSelector.MatchExpressions).To(ConsistOf(HaveField("Key", clusterv1.MachineControlPlaneLabel)))
+				g.Expect(webhook.MatchConditions).To(ConsistOf(HaveField("Expression", ContainSubstring(clusterv1.MachineControlPlaneLabel))))
 				fallthrough
 			default:
 				g.Expect(webhook.FailurePolicy).To(HaveValue(Equal(admissionv1.Ignore)))

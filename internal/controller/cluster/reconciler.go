@@ -4,11 +4,13 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -66,6 +68,11 @@ func (r *Reconciler) run(ctx context.Context, controller string, key client.Obje
 	if err != nil || !r.Serves(cluster) || annotations.IsPaused(cluster, cluster) || !cluster.DeletionTimestamp.IsZero() {
 		r.Workloads.Forget(controller, key)
 		r.removedAt.Delete(key)
+		return ctrl.Result{}, nil
+	}
+	if _, err := state.Read[state.Cluster](cluster); errors.Is(err, state.ErrTooNew) {
+		reconciling.Event(r.Recorder, cluster, corev1.EventTypeWarning, interlockv1.StateTooNewReason,
+			err.Error()+". This release leaves it, and the admission policy, as they are")
 		return ctrl.Result{}, nil
 	}
 	s, err := r.gather(ctx, cluster)

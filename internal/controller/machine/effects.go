@@ -49,7 +49,7 @@ func (w *world) do(ctx context.Context, facts lifecycle.Facts, effect lifecycle.
 	case lifecycle.CallRoll:
 		a.Roll, err = w.callRoll(ctx, facts.Cluster)
 	case lifecycle.CheckWorkloads:
-		a.Shortfall, err = drain.WaitingWorkloads(ctx, w.session, e.Workloads, node, e.Since)
+		a.Shortfall, err = drain.WaitingWorkloads(ctx, w.session, e.Workloads, node, e.Since, facts.Now)
 	case lifecycle.Claim:
 		a.Claimed = w.Boards.Of(machine).Claim(machine, node, facts.Board.Decision, w.Clock.Now())
 		w.claimed = w.claimed || a.Claimed
@@ -92,12 +92,12 @@ func (w *world) checkGates(ctx context.Context, facts lifecycle.Facts, gates []i
 
 func (w *world) drain(ctx context.Context, facts lifecycle.Facts, passes []lifecycle.Pass) (reports []drain.Report, err error) {
 	if w.seen.refusals == nil {
-		w.seen.refusals = drain.Refusals{}
+		w.seen.refusals, w.seen.attempts = drain.Refusals{}, drain.Attempts{}
 	}
 	for _, pass := range passes {
 		report, err := drain.Pass(ctx, w.Client, w.session, drain.Request{
 			Cluster: facts.Cluster, Machine: facts.Machine, Node: facts.Node.Node, Now: facts.Now,
-			Mode: pass.Mode, StartedAt: pass.StartedAt, Maintenance: pass.Maintenance, Refusals: w.seen.refusals,
+			Mode: pass.Mode, StartedAt: pass.StartedAt, Maintenance: pass.Maintenance, Refusals: w.seen.refusals, Attempts: w.seen.attempts,
 		})
 		if err != nil {
 			return nil, err
@@ -135,6 +135,11 @@ func (w *world) readPool(ctx context.Context, facts lifecycle.Facts) (lifecycle.
 	view := lifecycle.PoolView{Owner: m.Owner, Outdated: m.Outdated, InOldSet: m.Outdated && m.Set != nil}
 	if pool := f.Pools[m.Owner]; pool != nil {
 		view.Exists, view.Revision = true, pool.Revision
+	}
+	for i := range f.Sets {
+		if set := &f.Sets[i]; set.DeletionTimestamp.IsZero() && (set.Name == view.Revision || m.Owner == state.Owner{Kind: "MachineSet", Name: set.Name}) {
+			view.Set = &metav1.OwnerReference{APIVersion: clusterv1.GroupVersion.String(), Kind: "MachineSet", Name: set.Name, UID: set.UID}
+		}
 	}
 	var checks clusterv1.MachineHealthCheckList
 	if err := w.Client.List(ctx, &checks, client.InNamespace(machine.Namespace), client.UnsafeDisableDeepCopy); err != nil {

@@ -28,7 +28,7 @@ func (w *world) readNode(ctx context.Context, machine *clusterv1.Machine) (*life
 		return nil, err
 	}
 	node, err := w.session.NodeOf(machine)
-	return &lifecycle.NodeView{Node: node, Trouble: w.describe(err)}, err
+	return &lifecycle.NodeView{Node: node, Trouble: w.describe(err), NameTaken: node == nil && w.nameIsTaken(machine)}, err
 }
 
 func (w *world) writeNode(ctx context.Context, facts lifecycle.Facts, write lifecycle.WriteNode) (*lifecycle.NodeView, error) {

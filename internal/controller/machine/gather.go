@@ -68,5 +68,15 @@ func (w *world) viewNode(machine *clusterv1.Machine) *lifecycle.NodeView {
 	if node != nil {
 		w.session.WatchHeartbeats(node.Name)
 	}
-	return &lifecycle.NodeView{Node: node, Trouble: w.trouble(err)}
+	return &lifecycle.NodeView{Node: node, Trouble: w.trouble(err), NameTaken: node == nil && w.nameIsTaken(machine)}
+}
+
+// nameIsTaken is for a Machine whose own Node was not found.
+func (w *world) nameIsTaken(machine *clusterv1.Machine) bool {
+	if !machine.Status.NodeRef.IsDefined() {
+		return false
+	}
+	// The caller has had the same error.
+	namesake, _ := w.session.Node(machine.Status.NodeRef.Name)
+	return namesake != nil && namesake.Spec.ProviderID != "" && namesake.Spec.ProviderID != machine.Spec.ProviderID
 }

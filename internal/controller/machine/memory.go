@@ -25,6 +25,7 @@ type sighting struct {
 	// conflicts counts the reconciles in a row that ended in one.
 	conflicts int
 	refusals  drain.Refusals
+	attempts  drain.Attempts
 }
 
 // replace notes a write, and returns the Machine after it.

@@ -56,7 +56,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) err
 		return fmt.Errorf("indexing Machines: %w", err)
 	}
 	options := r.Hooks
-	options.Client, options.Clock, options.Wake = r.Client, r.Clock, r.Boards.Machines.Wake
+	options.Client, options.API, options.Clock, options.Wake = r.Client, r.API, r.Clock, r.Boards.Machines.Wake
 	r.hooks = hook.NewRunner(options)
 
 	all := r.enqueue(func(client.Object) client.ListOption { return client.MatchingLabels{} })

@@ -48,8 +48,12 @@ func (s *summary) rehearse(ctx context.Context, f *fleet.Fleet, m *fleet.Member,
 	default:
 		st.passed = true
 	}
-	if why := inspect.Exclusion(m.Machine, m.Record, node, s.ownRules().Exclusion); why != "" && m.Outdated {
-		st.excluded, st.reason, st.message = true, interlockv1.ExcludedReason, "would be left running: "+why
+	exclusion := s.ownRules().Exclusion
+	if why := inspect.Exclusion(m.Machine, m.Record, node, exclusion); why != "" {
+		st.asksUnder = &exclusion
+		if m.Outdated {
+			st.excluded, st.reason, st.message = true, interlockv1.ExcludedReason, "would be left running: "+why
+		}
 	}
 	return st, nil
 }

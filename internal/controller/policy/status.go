@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
@@ -60,6 +62,25 @@ func (s *summary) writeTo(status *interlockv1.LifecyclePolicyStatus) {
 	} else {
 		set(interlockv1.ConflictingCondition, false, interlockv1.NoConflictsReason, "")
 	}
+	if reason, message := s.limits(); reason != "" {
+		set(interlockv1.LimitedCondition, true, reason, message)
+	} else {
+		meta.RemoveStatusCondition(&status.Conditions, interlockv1.LimitedCondition)
+	}
+}
+
+// limits says what part of the policy has no effect.
+func (s *summary) limits() (reason, message string) {
+	var parts []string
+	if len(s.overCap) > 0 {
+		reason = interlockv1.TooManyExcludedReason
+		parts = append(parts, "exclude.max leaves no place for Machine "+text.List(s.overCap, 5)+", which a rollout replaces all the same")
+	}
+	if s.providerLimits.Len() > 0 {
+		reason = cmp.Or(reason, interlockv1.ProviderLimitsReason)
+		parts = append(parts, sets.List(s.providerLimits)...)
+	}
+	return reason, strings.Join(parts, "; ")
 }
 
 // health is the one state behind the three kstatus conditions.
@@ -105,6 +126,9 @@ func (s *summary) unfinishedRollouts() []string {
 	return unfinished
 }
 
+// warnings are the conditions that are bad news when True.
+var warnings = []string{interlockv1.StalledCondition, interlockv1.ConflictingCondition, interlockv1.LimitedCondition}
+
 // announce records an event for what has just become so.
 func (r *Reconciler) announce(before, after *interlockv1.LifecyclePolicy) {
 	event := func(kind, reason, message string) {
@@ -114,7 +138,7 @@ func (r *Reconciler) announce(before, after *interlockv1.LifecyclePolicy) {
 		previous := meta.FindStatusCondition(before.Status.Conditions, c.Type)
 		switch {
 		case previous != nil && previous.Status == c.Status && previous.Reason == c.Reason:
-		case c.Status == metav1.ConditionTrue && (c.Type == interlockv1.StalledCondition || c.Type == interlockv1.ConflictingCondition):
+		case c.Status == metav1.ConditionTrue && slices.Contains(warnings, c.Type):
 			event(corev1.EventTypeWarning, c.Reason, c.Message)
 		case c.Type == interlockv1.RolloutCompleteCondition && previous != nil:
 			event(corev1.EventTypeNormal, c.Reason, cmp.Or(c.Message, "Every pool is up to date and has passed"))

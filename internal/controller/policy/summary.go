@@ -35,6 +35,9 @@ type summary struct {
 	standings []standing
 	rollouts  []interlockv1.RolloutStatus
 	conflicts sets.Set[string]
+	// overCap names the Machines that exclude.max leaves no place for.
+	overCap        []string
+	providerLimits sets.Set[string]
 	// rules has the merged rules by set of policies, of which a fleet has few.
 	rules map[string]policy.Merged
 	// stillGoverned is what keeps the policy once it is deleted.
@@ -54,12 +57,14 @@ type standing struct {
 	*fleet.Member
 	passed, degraded bool
 	held, excluded   bool
+	// asksUnder has the rules of a Machine that asks to be excluded.
+	asksUnder *policy.Exclusion
 	// reason and message are set if it is pending or held.
 	reason, message string
 }
 
 func newSummary(p policy.Policy, now time.Time) *summary {
-	return &summary{policy: p, now: now, conflicts: sets.New[string](), rules: map[string]policy.Merged{}}
+	return &summary{policy: p, now: now, conflicts: sets.New[string](), providerLimits: sets.New[string](), rules: map[string]policy.Merged{}}
 }
 
 func (s *summary) dryRun() bool { return s.policy.Spec.Mode == interlockv1.ModeDryRun }
@@ -85,7 +90,11 @@ func (s *summary) addFleet(ctx context.Context, f *fleet.Fleet, w nodes) error {
 			return err
 		}
 		standings = append(standings, st)
+		if limits := m.ProviderLimits(); limits != "" {
+			s.providerLimits.Insert(limits)
+		}
 	}
+	s.capExclusions(f, standings)
 	if s.dryRun() {
 		s.rehearseHolds(standings)
 	}
@@ -112,16 +121,36 @@ func (s *summary) observe(m *fleet.Member, w nodes) (standing, error) {
 	default:
 		st.reason = interlockv1.WaitingForNodeReason
 	}
-	if !m.Outdated || !m.DeletionTimestamp.IsZero() || st.reason != "" || inspect.IsMarked(m.Machine) {
+	// Under OnDelete an excluded Machine may never be deleted, and so never be held.
+	mayStay := m.Outdated && m.DeletionTimestamp.IsZero() && st.reason == "" && !inspect.IsMarked(m.Machine)
+	exclusion := rules.Replacement.Exclusion
+	if !mayStay && len(exclusion.Max) == 0 {
 		return st, nil
 	}
-	// Under OnDelete an excluded Machine may never be deleted, and so never be held.
 	node, err := w.NodeOf(m.Machine)
 	if errors.Is(err, workload.ErrUnreachable) {
 		err = nil
 	}
-	st.excluded = inspect.Exclusion(m.Machine, m.Record, node, rules.Replacement.Exclusion) != ""
+	if inspect.Exclusion(m.Machine, m.Record, node, exclusion) != "" {
+		st.asksUnder, st.excluded = &exclusion, st.excluded || mayStay
+	}
 	return st, err
+}
+
+func (s *summary) capExclusions(f *fleet.Fleet, standings []standing) {
+	asking, byMember := map[*fleet.Member]policy.Exclusion{}, map[*fleet.Member]*standing{}
+	for i := range standings {
+		if st := &standings[i]; st.asksUnder != nil {
+			asking[st.Member], byMember[st.Member] = *st.asksUnder, st
+		}
+	}
+	for _, m := range f.OverCap(asking) {
+		s.overCap = append(s.overCap, m.Name)
+		st := byMember[m]
+		if st.excluded {
+			st.excluded, st.reason, st.message = false, "", ""
+		}
+	}
 }
 
 // merge also notes where the policies of a Machine disagree.

@@ -161,6 +161,14 @@ func (p *planner) checkSettings(s subject) {
 	if active, _ := inspect.ActiveMaintenances(p.Fleet.Maintenances, s.Name, p.Now); len(active) > 0 {
 		p.add(Warning, interlockv1.InMaintenanceReason, "a Machine in maintenance is not replaced until that ends", s.Name)
 	}
+	if limits := s.ProviderLimits(); limits != "" {
+		p.add(Warning, interlockv1.ProviderLimitsReason, limits, s.Name)
+	}
+	if pool := p.Fleet.Pools[s.Owner]; pool != nil {
+		if risk := p.Fleet.PreflightRisk(pool); risk != "" {
+			p.add(Note, "UpgradeStopsOtherPools", risk, s.Name)
+		}
+	}
 	p.checkWindows(s)
 }
 

@@ -8,11 +8,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/gate"
 	"github.com/capi-interlock/interlock/internal/inspect"
 	"github.com/capi-interlock/interlock/internal/plugin/remote"
+	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/text"
 )
 
@@ -30,7 +33,8 @@ func (p *planner) checkWorkload(ctx context.Context) error {
 		return err
 	}
 	var tallies []*tally
-	var draining []subject
+	excluded, asking := map[*fleet.Member]string{}, map[*fleet.Member]policy.Exclusion{}
+	var withNode []subject
 	for _, s := range p.subjects {
 		node, err := w.NodeOf(s.Machine)
 		if err != nil {
@@ -40,10 +44,9 @@ func (p *planner) checkWorkload(ctx context.Context) error {
 			p.add(Warning, interlockv1.NoNodeReason, "there is no Node to check", s.Name)
 			continue
 		}
+		withNode = append(withNode, s)
 		if why := inspect.Exclusion(s.Machine, s.Record, node, s.rules.Replacement.Exclusion); why != "" {
-			p.add(Warning, interlockv1.ExcludedReason, "a rollout leaves it running: "+why, s.Name)
-		} else {
-			draining = append(draining, s)
+			excluded[s.Member], asking[s.Member] = why, s.rules.Replacement.Exclusion
 		}
 		if tallies, err = p.checkGates(ctx, w, s, node, tallies); err != nil {
 			return err
@@ -54,7 +57,28 @@ func (p *planner) checkWorkload(ctx context.Context) error {
 			p.add(Blocker, "GateFails", fmt.Sprintf("gate %q fails on %d of %d Nodes. On %s", t.name, len(t.failing), t.checked, t.example), t.failing...)
 		}
 	}
-	return p.checkBudgets(w, draining)
+	return p.checkBudgets(w, p.checkExclusions(withNode, excluded, asking))
+}
+
+// checkExclusions returns the Machines that a rollout would drain.
+func (p *planner) checkExclusions(subjects []subject, why map[*fleet.Member]string, asking map[*fleet.Member]policy.Exclusion) (draining []subject) {
+	for _, m := range p.Fleet.Members {
+		if m.Stage.Deleting() && conditions.GetReason(m, interlockv1.HeldCondition) == interlockv1.ExcludedReason {
+			asking[m] = m.Policies.Merge().Replacement.Exclusion
+		}
+	}
+	over := p.Fleet.OverCap(asking)
+	for _, s := range subjects {
+		switch {
+		case slices.Contains(over, s.Member):
+			p.add(Warning, interlockv1.TooManyExcludedReason, "it asks to be excluded, but exclude.max leaves no place for it", s.Name)
+		case why[s.Member] != "":
+			p.add(Warning, interlockv1.ExcludedReason, "a rollout leaves it running: "+why[s.Member], s.Name)
+			continue
+		}
+		draining = append(draining, s)
+	}
+	return draining
 }
 
 func (p *planner) checkGates(ctx context.Context, w *remote.Workload, s subject, node *corev1.Node, tallies []*tally) ([]*tally, error) {

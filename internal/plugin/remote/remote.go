@@ -11,10 +11,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/secret"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-interlock/interlock/internal/kubeconfigs"
 )
 
 // Dialer connects through the <cluster>-kubeconfig Secret.
@@ -54,7 +55,7 @@ func (d *Dialer) restConfig(text []byte) (*rest.Config, error) {
 	if err != nil {
 		return nil, errors.New("does not parse")
 	}
-	if !d.TrustSecrets && usesThisComputer(kubeconfig) {
+	if !d.TrustSecrets && kubeconfigs.IsLocal(kubeconfig) {
 		return nil, errors.New("would run a command or read a file on this computer: allow that with --trust-kubeconfig-secrets")
 	}
 	config, err := clientcmd.NewDefaultClientConfig(*kubeconfig, nil).ClientConfig()
@@ -64,18 +65,4 @@ func (d *Dialer) restConfig(text []byte) (*rest.Config, error) {
 	config.Timeout, config.QPS, config.Burst = d.Timeout, 100, 200
 	config.WarningHandler = rest.NoWarnings{}
 	return config, nil
-}
-
-func usesThisComputer(kubeconfig *clientcmdapi.Config) bool {
-	for _, user := range kubeconfig.AuthInfos {
-		if user.Exec != nil || user.AuthProvider != nil || user.TokenFile != "" || user.ClientKey != "" || user.ClientCertificate != "" {
-			return true
-		}
-	}
-	for _, cluster := range kubeconfig.Clusters {
-		if cluster.CertificateAuthority != "" {
-			return true
-		}
-	}
-	return false
 }

@@ -94,6 +94,7 @@ type status struct {
 	Conditions         []condition
 	NodeRef            struct{ Name string }
 	ObservedGeneration int
+	ContainerStatuses  []struct{ RestartCount int }
 }
 
 type (
@@ -107,6 +108,9 @@ func (o *Object) Deleting() bool { return o.DeletionTimestamp != "" }
 
 // Pool is the name of the MachineDeployment that a Machine or Node belongs to, or "".
 func (o *Object) Pool() string { return o.Labels[poolLabel] }
+
+// Open reports whether a Node is Ready and has lost the start-up taint.
+func (o *Object) Open() bool { return o.is("Ready") && !o.tainted() }
 
 // Reason is the reason of a condition, or "".
 func (o *Object) Reason(conditionType string) string { return o.condition(conditionType).Reason }
@@ -128,6 +132,15 @@ func (o *Object) template() string             { return o.Spec.Template.Spec.Inf
 // isAgent tells the pods of the DaemonSet that the policies' gate names from ordinary ones.
 func (o *Object) isAgent() bool {
 	return len(o.OwnerReferences) > 0 && o.OwnerReferences[0].Kind == "DaemonSet"
+}
+
+func (o *Object) crashes() bool {
+	return len(o.Status.ContainerStatuses) > 0 && o.Status.ContainerStatuses[0].RestartCount > 0
+}
+
+// isSetAside is true of a pool's Machine that its Cluster has taken over.
+func (o *Object) isSetAside() bool {
+	return slices.Contains(o.OwnerReferences, struct{ Kind string }{"Cluster"})
 }
 
 func isHook(key string) bool {

@@ -68,6 +68,13 @@ func TestViolationsAreFound(t *testing.T) {
 			s.prepare()
 			s.write(Machines, "a", func(o *Object) { o.Annotations[drainHook] = owner })
 		}},
+		{TheWayBackIsOpen, "crashes on Node c", func(s *story) { s.crashOn("c"); s.rollTo("v1") }},
+		{NoInstanceDiesUnderPods, "does not hold", func(s *story) {
+			s.delete("a")
+			s.remove(Nodes, "a")
+			s.write(Machines, "a", set(condition{Type: drained, Status: "False", Reason: "NodeDead"}))
+			s.lift("a", lastLookHook)
+		}},
 		{NoStateInMemory, "lost its hooks", func(s *story) { s.lift("a", lastLookHook) }},
 	} {
 		t.Run(c.says, func(t *testing.T) {
@@ -85,6 +92,18 @@ func TestNoFalseAlarms(t *testing.T) {
 		"the owner can make no replacement":        func(s *story) { s.rollTo("v1"); s.turn("a") },
 		"a rollout begins after the decision":      func(s *story) { s.rollTo("v1"); s.delete("a"); s.rollTo("v3"); s.lift("a", turnHook) },
 		"a person cordons and uncordons":           func(s *story) { s.cordonByHand("a", true); s.cordonByHand("a", false) },
+		"the pool still wants the crashing image":  func(s *story) { s.crashOn("c") },
+		"a stuck drain gives way": func(s *story) {
+			s.crashOn("c")
+			s.turn("a")
+			s.rollTo("v1")
+			s.write(Machines, "a", set(condition{Type: held, Reason: "DrainBlocked"}))
+			s.write(Machines, "a", func(o *Object) { o.OwnerReferences = []struct{ Kind string }{{"Cluster"}} })
+			s.boot("d")
+			s.pass("d")
+			s.turn("c")
+			s.remove(Machines, "c")
+		},
 		"a person uncordons after the last look": func(s *story) {
 			s.prepare()
 			s.cordonByHand("a", false)

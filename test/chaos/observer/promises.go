@@ -61,8 +61,8 @@ func (r *replay) checkLastLook(machine *Object) {
 			r.violate(NoInstanceDiesUnderPods, "Machine %s was let go, but since revision %d its Node was not cordoned and empty (pods %v)",
 				machine.Name, l.readSince(), r.ordinaryPodsOn(machine.Name))
 		}
-	case outcome.Reason == "NoNode" && (!l.opened || r.excused(l)):
-	case outcome.Reason == "NodeDead" && r.objects[Nodes][machine.Name] == nil:
+	// No Node of a run is away for long enough to be dead.
+	case (outcome.Reason == "NoNode" || (outcome.Reason == "NodeDead" && r.objects[Nodes][machine.Name] == nil)) && (!l.opened || r.excused(l)):
 	default:
 		r.violate(NoInstanceDiesUnderPods, "Machine %s was let go undrained, for a reason that does not hold: %q", machine.Name, outcome.Reason)
 	}
@@ -116,7 +116,7 @@ func (r *replay) checkOwnership(e Event, before *Object) {
 // checkProgress is the promise that no state is in memory: whatever happens to the manager, no step is taken back.
 func (r *replay) checkProgress(e Event, before *Object) {
 	switch o := e.Object; {
-	case e.Kind == Nodes && o.tainted() && !before.tainted():
+	case e.Kind == Nodes && o.tainted() && !before.tainted() && before.Name != "":
 		if l := r.life(o.Name); l.opened && !r.excused(l) {
 			r.violate(NoStateInMemory, "Node %s had passed, and got the start-up taint again", o.Name)
 		}

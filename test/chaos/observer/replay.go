@@ -17,6 +17,7 @@ const (
 	NothingStranded
 	OnlyItsOwnThings
 	NoStateInMemory
+	TheWayBackIsOpen
 )
 
 // Violation is a write that broke a promise.
@@ -39,6 +40,8 @@ type Report struct {
 	KeptClosed int
 	// Turns counts the good Nodes that were given up, and Drains the last looks.
 	Turns, Drains int
+	// Recovered counts the Machines that went after the app had crashed on them, and GaveWay the drains that made room for that.
+	Recovered, GaveWay int
 	// Excused counts the checks that were left out because the pool had been without a policy.
 	Excused int
 	// Terminated counts the Machines that are gone, and MissedByWebhook those that were born without hooks.
@@ -67,6 +70,8 @@ type life struct {
 	hooked bool
 
 	bornTainted, gatePassed, opened, cordonedByHand bool
+	// crashed is set once the app has crashed on it, stuck once its drain was blocked, and gaveWay if it was then set aside.
+	crashed, stuck, gaveWay bool
 	// lastCordoned and lastEmpty are the latest revisions at which the Node was so.
 	lastCordoned, lastEmpty int64
 	firstCordoned           int64
@@ -104,8 +109,10 @@ func Check(history []Event) Report {
 		r.checkHold(e)
 		r.checkOwnership(e, before)
 		r.checkProgress(e, before)
+		r.followWayBack(e)
 		r.rememberAfterChecks(e, before)
 	}
+	r.checkWayBack()
 	return r.Report
 }
 
@@ -169,7 +176,8 @@ func (r *replay) remember(e Event, before *Object) {
 		}
 	case Nodes:
 		if before == nil {
-			r.life(o.Name).bornTainted = o.tainted()
+			l := r.life(o.Name)
+			l.bornTainted, l.cordonedByHand = o.tainted(), false
 		}
 	case Machines:
 		r.rememberMachine(e, before)

@@ -110,6 +110,15 @@ func (s *story) land(pod, node string) {
 	s.write(Pods, pod, func(o *Object) { o.Spec.NodeName = node })
 }
 
+// crashOn brings a Node that passes, and on which the app crashes.
+func (s *story) crashOn(name string) {
+	s.boot(name)
+	s.pass(name)
+	s.write(Pods, "web-"+name, func(o *Object) {
+		o.Spec.NodeName, o.Status.ContainerStatuses = name, []struct{ RestartCount int }{{3}}
+	})
+}
+
 func (s *story) delete(name string) {
 	s.write(Machines, name, func(o *Object) { o.DeletionTimestamp = "now" })
 	s.write(Machines, name, setTrue("Deleting"))

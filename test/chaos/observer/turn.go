@@ -21,11 +21,12 @@ func (r *replay) checkTurn(e Event, before *Object) {
 	}
 }
 
+// checkReplacement counts a Node that has opened even while it is silent or missing: Interlock's watch may not show that yet.
 func (r *replay) checkReplacement(machine *Object) {
 	deployment := r.objects[Deployments][machine.Pool()]
 	short := deployment.Spec.Replicas
 	for _, sibling := range r.machinesOf(machine.Pool()) {
-		if r.isOpen(sibling.Name) && (!sibling.Deleting() || sibling.has(turnHook)) {
+		if r.life(sibling.Name).opened && (!sibling.Deleting() || sibling.has(turnHook)) {
 			short--
 		}
 	}
@@ -42,7 +43,7 @@ func (r *replay) checkSlots(machine *Object) {
 	for _, other := range r.machinesOf(machine.Pool()) {
 		// One that never passed takes a slot without asking, so it counts only if Interlock must have seen that.
 		l := r.life(other.Name)
-		counts := l.turnAt != 0 && (l.goodAtTurn || l.turnAt <= r.life(machine.Name).readSince())
+		counts := l.turnAt != 0 && !l.gaveWay && (l.goodAtTurn || l.turnAt <= r.life(machine.Name).readSince())
 		if other != machine && counts && slices.Contains(other.Finalizers, instanceExists) {
 			holders = append(holders, other.Name)
 		}
@@ -55,7 +56,7 @@ func (r *replay) checkSlots(machine *Object) {
 
 func (r *replay) isOpen(name string) bool {
 	node := r.objects[Nodes][name]
-	return node != nil && node.is("Ready") && !node.tainted()
+	return node != nil && node.Open()
 }
 
 // rememberAwaited starts over at a new template and at each Node that opens: Interlock reads owners, Machines and
@@ -83,7 +84,7 @@ func (r *replay) awaitsReplacement(deployment *Object) bool {
 		if r.life(machine.Name).template != deployment.template() {
 			continue
 		}
-		if !machine.Deleting() && !r.isOpen(machine.Name) {
+		if !machine.Deleting() && !r.life(machine.Name).opened {
 			return true
 		}
 		upToDate++

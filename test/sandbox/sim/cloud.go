@@ -93,6 +93,14 @@ func (c *Cloud) Reregister(ctx context.Context, machine client.ObjectKey) error 
 	return inst.join(ctx)
 }
 
+// Register has an instance's kubelet register its Node if that is missing. It does nothing once the instance has ended.
+func (c *Cloud) Register(ctx context.Context, machine client.ObjectKey) error {
+	if inst := c.instance(machine); inst != nil {
+		return inst.join(ctx)
+	}
+	return nil
+}
+
 func (c *Cloud) instance(machine client.ObjectKey) *instance {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -148,7 +156,7 @@ func (c *Cloud) terminate(ctx context.Context, key client.ObjectKey, machine *cl
 	c.terminations[inst.cluster] = append(c.terminations[inst.cluster], seen)
 	c.mu.Unlock()
 
-	if seen.Unobserved != nil {
+	if namesake := seen.Node != nil && seen.Node.Spec.ProviderID != inst.node().Spec.ProviderID; namesake || seen.Unobserved != nil {
 		return seen.Unobserved
 	}
 	return RemoveNode(ctx, inst.workload, inst.name)

@@ -1,0 +1,79 @@
+package fleet
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/capi-interlock/interlock/internal/replacement"
+	"github.com/capi-interlock/interlock/internal/text"
+)
+
+const skipPreflightAdvice = "To lift that, if the version skew is safe, annotate the MachineDeployment with " +
+	clusterv1.MachineSetSkipPreflightChecksAnnotation + "=All"
+
+// PreflightWarning is about a pool whose Kubernetes upgrade is under way. Until that ends, Cluster API's preflight
+// checks keep other pools from creating Machines. It returns "" if none is affected.
+func (f *Fleet) PreflightWarning(pool *Pool) string {
+	target := f.Cluster.Spec.Topology.Version
+	if !f.upgradeStopsOthers(pool) || !pool.isUpgrading(target) {
+		return ""
+	}
+	return f.stoppedBy(pool, "Until this upgrade ends", func(d *clusterv1.MachineDeployment) bool {
+		return pool.Kind == replacement.ControlPlane || releasesDiffer(d.Spec.Template.Spec.Version, target)
+	})
+}
+
+// PreflightRisk says the same of an upgrade that has yet to begin.
+func (f *Fleet) PreflightRisk(pool *Pool) string {
+	if !f.upgradeStopsOthers(pool) {
+		return ""
+	}
+	return f.stoppedBy(pool, "while a Kubernetes upgrade of "+pool.Owner.String()+" is held", func(d *clusterv1.MachineDeployment) bool {
+		return pool.Kind == replacement.ControlPlane || isInTopology(d)
+	})
+}
+
+// upgradeStopsOthers is true of a control plane, and of the pools of a ClusterClass, which take their turns.
+func (f *Fleet) upgradeStopsOthers(pool *Pool) bool {
+	return f.Cluster.Spec.ControlPlaneRef.IsDefined() && (pool.Kind == replacement.ControlPlane || f.Cluster.Spec.Topology.Version != "")
+}
+
+func (f *Fleet) stoppedBy(pool *Pool, when string, waits func(*clusterv1.MachineDeployment) bool) string {
+	var stopped []string
+	for i := range f.Deployments {
+		if d := &f.Deployments[i]; waits(d) && !pool.is(d) && !skipsPreflight(d) {
+			stopped = append(stopped, d.Name)
+		}
+	}
+	if len(stopped) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s, Cluster API neither scales up nor remediates MachineDeployment %s. %s", when, text.List(stopped, 3), skipPreflightAdvice)
+}
+
+func isInTopology(d *clusterv1.MachineDeployment) bool {
+	_, owned := d.Labels[clusterv1.ClusterTopologyOwnedLabel]
+	return owned
+}
+
+func skipsPreflight(d *clusterv1.MachineDeployment) bool {
+	return strings.Contains(d.Annotations[clusterv1.MachineSetSkipPreflightChecksAnnotation], string(clusterv1.MachineSetPreflightCheckAll))
+}
+
+func (p *Pool) is(d *clusterv1.MachineDeployment) bool {
+	return p.Owner.Kind == machineDeploymentKind && p.Owner.Name == d.Name
+}
+
+// isUpgrading goes by the members alone if there is no topology, since a control plane's own version is not read.
+func (p *Pool) isUpgrading(target string) bool {
+	if p.Kind != replacement.ControlPlane && releasesDiffer(p.Version, target) {
+		// It has yet to be given the new version.
+		return false
+	}
+	return slices.ContainsFunc(p.Members, func(m *Member) bool {
+		return releasesDiffer(m.Spec.Version, target) || releasesDiffer(m.Spec.Version, p.Members[0].Spec.Version)
+	})
+}

@@ -1,0 +1,22 @@
+package replacement
+
+import (
+	"slices"
+
+	"github.com/capi-interlock/interlock/internal/stage"
+)
+
+// wayBack is for a drain that waits for pods which are failing on other Nodes. If such a Node has a template that its
+// pool has since left, they can only recover once it is replaced. And it cannot be, while the stuck Machine takes up
+// the owner's surge or a drain slot. So the Machine gives both up, and its drain goes on.
+func (p *planner) wayBack(m *Machine) SetAside {
+	toBlame := func(other *Machine) bool {
+		// Pods that fail on the Machine's own template too say nothing about an image.
+		return slices.Contains(m.StuckOn, other.Node) && other.Outdated && other.Revision != m.Revision &&
+			other.Stage != stage.Terminated && other.SetAside != ForExclusion
+	}
+	if p.pools[m.Owner].Kind.CanSetAside() && slices.ContainsFunc(p.line, toBlame) {
+		return ForWayBack
+	}
+	return NotAside
+}

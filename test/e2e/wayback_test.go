@@ -1,0 +1,47 @@
+package e2e
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/test/sandbox"
+)
+
+func TestTheWayBackFromAnImageThatCrashesTheApp(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		waitForWorkloads bool
+		stuckAs, then    string
+	}{
+		"rollback under waitForWorkloads": {true, interlockv1.WaitingForWorkloadsReason, sandbox.OldImage},
+		"fix under a budget":              {false, interlockv1.DrainBlockedReason, sandbox.GoodImage},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			e := newEnv(t)
+			e.newPolicy("workers", withDrain(interlockv1.Drain{WaitForWorkloads: &tc.waitForWorkloads}),
+				withReplacement(interlockv1.Replacement{MaxConcurrentDrains: new(intstr.FromInt32(1))}))
+			pool, _ := e.runningPool(sandbox.PoolOptions{Replicas: 2})
+			app, err := e.NewApp(e.ctx, "web", 2, sandbox.Fragile)
+			e.must(err)
+			e.must(app.WaitReady(e.ctx))
+			if !tc.waitForWorkloads {
+				e.must(app.SetBudget(e.ctx, 1))
+			}
+
+			e.must(pool.SetImage(e.ctx, sandbox.CrashingImage))
+			e.Eventually(pool.Machines).WithArguments(e.ctx).Should(ContainElement(beHeld(tc.stuckAs, "is failing on Node")))
+			e.Expect(pool.Machines(e.ctx)).NotTo(ContainElement(beSetAside()), "the pool still wants that image")
+
+			e.must(pool.SetImage(e.ctx, tc.then))
+			e.Eventually(pool.Machines).WithArguments(e.ctx).WithTimeout(4 * time.Minute).Should(And(HaveLen(2), HaveEach(And(
+				notBeDeleting(), HaveField("Status.NodeInfo", HaveValue(HaveField("OSImage", tc.then)))))))
+			e.must(app.WaitReady(e.ctx))
+			e.Expect(e.Terminations()).To(HaveEach(beDrained()))
+		})
+	}
+}
