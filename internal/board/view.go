@@ -6,7 +6,6 @@ import (
 
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/annotations"
-	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
@@ -58,7 +57,7 @@ func (v *view) describe(m *fleet.Member, requests []interlockv1.MachineMaintenan
 		Unhealthy: inspect.IsUnhealthy(m.Machine), SetAside: replacement.AsideOf(m.Record),
 		Policies: m.Policies.Names(), Rules: v.rules(m.Policies).Replacement,
 		Revision: m.Labels[clusterv1.MachineSetNameLabel], Node: m.Status.NodeRef.Name, AwaitsCordon: inspect.AwaitsCordon(m.Machine, m.Record),
-		HealthChecked: conditions.Has(m, clusterv1.MachineHealthCheckSucceededCondition), Unremediated: inspect.IsUnremediated(m.Machine),
+		Unremediated: inspect.IsUnremediated(m.Machine),
 	}
 	if deletion := m.Record.Deletion; deletion != nil {
 		planned.StuckOn = deletion.StuckOn

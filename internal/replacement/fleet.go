@@ -82,8 +82,8 @@ type Machine struct {
 	// Exempt is set when there is nothing to protect: it never passed, is unhealthy, or its Node is dead.
 	Exempt    bool
 	Unhealthy bool
-	// HealthChecked is set if a MachineHealthCheck counts it, and Unremediated if that has failed it and does nothing.
-	HealthChecked, Unremediated bool
+	// Unremediated is set if a MachineHealthCheck has failed it, and does nothing about that.
+	Unremediated bool
 	// Doubt is the hold of a Machine whose Node is silent, and may well be alive.
 	Doubt struct{ Reason, Message string }
 

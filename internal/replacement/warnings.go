@@ -37,10 +37,11 @@ func (p *planner) unhealthySibling(m *Machine) string {
 	return fmt.Sprintf("This hold keeps unhealthy Machine %s from being replaced", text.List(stuck.names(), 3))
 }
 
+// usedAllowance takes the check that has failed a sibling to select this Machine too.
 func (p *planner) usedAllowance(m *Machine) string {
-	if !m.deleting() || !m.HealthChecked || len(p.siblings(m).unremediated) == 0 {
+	if !m.deleting() || len(p.siblings(m).unremediated) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("Its MachineHealthCheck counts this Machine as unhealthy, and does not remediate Machine %s. "+
+	return fmt.Sprintf("A MachineHealthCheck counts deleting Machines such as this one as unhealthy, and does not remediate Machine %s. "+
 		"To have it do so, raise its remediation.triggerIf", text.List(p.siblings(m).unremediated.names(), 3))
 }

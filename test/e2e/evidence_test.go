@@ -66,9 +66,8 @@ func TestANodeThatTheAutoscalerTakesIsNoReplacement(t *testing.T) {
 	e.must(e.EditNode(e.ctx, replacement, func(node *corev1.Node) { node.Spec.Unschedulable = true }))
 	e.setMachineAnnotation(replacement, clusterv1.DeleteMachineAnnotation, "")
 	e.must(pool.Scale(e.ctx, 1))
-	e.Eventually(pool.Machines).WithArguments(e.ctx).Should(ConsistOf(notBeDeleting(), Not(notBeDeleting()), Not(notBeDeleting())))
 	e.must(e.Management.Edit(e.ctx, policy, func() { policy.Spec.Replacement.Freezes = nil }))
-	e.Eventually(latest(e, policy)).Should(HaveField("Status.ObservedGeneration", policy.Generation))
+	e.Eventually(e.Terminations).ShouldNot(BeEmpty(), "the pool can spare one")
 	e.Eventually(pool.Machines).WithArguments(e.ctx).Should(ContainElement(beHeld(interlockv1.WaitingForReplacementReason, replacement, "marked to go")))
 	e.Consistently(e.servingNodes(pool), 2*time.Second).ShouldNot(BeEmpty())
 
@@ -119,7 +118,7 @@ func TestAnotherInstancesNodeIsLeftAlone(t *testing.T) {
 
 func TestANodeThatIsBrieflyNotReadyIsAdopted(t *testing.T) {
 	t.Parallel()
-	e := newEnv(t, workersOnly)
+	e := newEnv(t)
 	name := e.servingMachine("a")
 	node, err := e.Node(e.ctx, name)
 	e.must(err)

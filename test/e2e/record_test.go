@@ -84,15 +84,16 @@ func TestTheRemedyForADamagedRecordKeepsExclusionAndFreeze(t *testing.T) {
 func TestALaterReleasesRecordsAreLeftAsTheyAre(t *testing.T) {
 	t.Parallel()
 	const later = `{"v":2,"data":{"future":true},"crc":1}`
-	e := newEnv(t, workersOnly)
+	e := newEnv(t)
 	onMachine, onNode := e.servingMachine("a"), e.servingMachine("b")
 	e.newPolicy("workers", withGates(vettedGate))
-	e.Eventually(e.Machines).WithArguments(e.ctx).Should(HaveEach(havePassed()))
+	e.Eventually(e.Machines).WithArguments(e.ctx).Should(ContainElements(havePassed(), havePassed()))
 	history := e.nodeHistory()
 
 	e.setMachineAnnotation(onMachine, interlockv1.StateAnnotation, later)
 	e.must(e.EditNode(e.ctx, onNode, func(node *corev1.Node) { node.Annotations[interlockv1.StateAnnotation] = later }))
-	e.Eventually(e.Machines).WithArguments(e.ctx).Should(HaveEach(And(beHeld(interlockv1.StateTooNewReason, "upgrade"), havePassed())))
+	reportIt := And(beHeld(interlockv1.StateTooNewReason, "upgrade"), havePassed())
+	e.Eventually(e.Machines).WithArguments(e.ctx).Should(ContainElements(reportIt, reportIt))
 	keepIt := HaveField("Annotations", HaveKeyWithValue(interlockv1.StateAnnotation, later))
 	e.Expect(e.machine(onMachine)()).To(keepIt)
 	e.Expect(e.node(onNode)()).To(keepIt)

@@ -20,7 +20,7 @@ import (
 
 func TestAForgedRecordDeletesNoMachine(t *testing.T) {
 	t.Parallel()
-	e := newEnv(t, workersOnly)
+	e := newEnv(t)
 	e.newPolicy("workers")
 	name := e.servingMachine("a")
 	e.must(e.EditMachine(e.ctx, name, func(m *clusterv1.Machine) {
@@ -51,7 +51,7 @@ func TestExclusionsAreCapped(t *testing.T) {
 
 func TestAKubeconfigThatNamesAFileIsRefused(t *testing.T) {
 	t.Parallel()
-	e := newEnv(t, withNoManager, workersOnly)
+	e := newEnv(t, withNoManager)
 	name := e.servingMachine("a")
 	stored := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: e.Namespace, Name: secret.Name(e.Name, secret.Kubeconfig)}}
 	e.must(e.Management.Edit(e.ctx, stored, func() {
