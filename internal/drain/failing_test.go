@@ -33,7 +33,7 @@ func TestThePodsThatUseUpABudgetAreFound(t *testing.T) {
 	r.Expect(r.pass().Failing.Nodes).To(HaveExactElements("n2", "n3"))
 }
 
-func TestASlowEvictionIsNeitherCancelledNorRepeated(t *testing.T) {
+func TestASlowEvictionIsNotWaitedForCancelledOrRepeated(t *testing.T) {
 	r := newRig(t, Evict, pod("a"), pod("b"))
 	asked, answer := make(chan context.Context, 10), make(chan error)
 	r.evict = func(ctx context.Context, _ *policyv1.Eviction) error {

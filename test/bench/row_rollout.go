@@ -8,7 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/test/sandbox"
@@ -59,7 +61,7 @@ func (b *bench) compareRollouts(ctx context.Context, row string, shape sandbox.P
 		if err := pools[i].SetImage(ctx, sandbox.GoodImage); err != nil {
 			return err
 		}
-		err := await(ctx, "the rollout of Cluster "+clusters[i].Name, pools[i].Settled)
+		err := awaitRollout(ctx, pools[i])
 		took[i] = time.Since(start)
 		return err
 	}); err != nil {
@@ -67,6 +69,20 @@ func (b *bench) compareRollouts(ctx context.Context, row string, shape sandbox.P
 	}
 	measure := fmt.Sprintf("%s: replace %d Machines with maxSurge %d, against stock Cluster API", row, shape.Replicas, shape.MaxSurge)
 	return []result{within(measure, took[gated], took[stock], target)}, verifyDrains(clusters[gated], int(shape.Replicas))
+}
+
+// awaitRollout lists the Machines only once the last has been created. To do so all along would keep the API server busy.
+func awaitRollout(ctx context.Context, pool *sandbox.Pool) error {
+	return await(ctx, "the rollout of Cluster "+pool.Cluster.Name, func(ctx context.Context) error {
+		d := pool.Object()
+		if err := pool.Cluster.Management.Get(ctx, client.ObjectKeyFromObject(d), d); err != nil {
+			return err
+		}
+		if upToDate := ptr.Deref(d.Status.UpToDateReplicas, 0); upToDate < *d.Spec.Replicas {
+			return fmt.Errorf("%d Machines are up to date", upToDate)
+		}
+		return pool.Settled(ctx)
+	})
 }
 
 // govern starts a manager for the Cluster, and gates its workers on their agent.

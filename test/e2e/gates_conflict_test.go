@@ -2,9 +2,7 @@ package e2e
 
 import (
 	"context"
-	"encoding/pem"
 	"errors"
-	"net/http/httptest"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -29,41 +27,23 @@ func removeTaint(node *corev1.Node, key string) {
 // onUntaint has the API server call intercept in the middle of each write that takes the start-up taint off the Node.
 func (e *env) onUntaint(name string, intercept func(context.Context) admission.Response) {
 	e.t.Helper()
-	const inForce = "the test's webhook is in force"
-	server := httptest.NewTLSServer(&admission.Webhook{Handler: admission.HandlerFunc(func(ctx context.Context, request admission.Request) admission.Response {
-		if ptr.Deref(request.DryRun, false) {
-			return admission.Denied(inForce)
-		}
-		return intercept(ctx)
-	})})
-	e.t.Cleanup(server.Close)
 	tainted := func(variable string) string {
 		return "(has(" + variable + ".spec.taints) && " + variable + ".spec.taints.exists(t, t.key == '" + interlockv1.NotReadyTaint + "'))"
 	}
-	configuration := &admissionregistrationv1.ValidatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Webhooks: []admissionregistrationv1.ValidatingWebhook{{
-			Name: "untaint.example.com",
-			ClientConfig: admissionregistrationv1.WebhookClientConfig{
-				URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
-			},
-			Rules: []admissionregistrationv1.RuleWithOperations{{
-				Operations: []admissionregistrationv1.OperationType{admissionregistrationv1.Update},
-				Rule:       admissionregistrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"nodes"}},
-			}},
-			ObjectSelector:          &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelHostname: name}},
-			MatchConditions:         []admissionregistrationv1.MatchCondition{{Name: "untaints", Expression: tainted("oldObject") + " && !" + tainted("object")}},
-			SideEffects:             new(admissionregistrationv1.SideEffectClassNoneOnDryRun),
-			AdmissionReviewVersions: []string{"v1"},
-		}},
-	}
-	e.must(e.Workload.Create(e.ctx, configuration))
-	e.cleanup(func(ctx context.Context) error { return e.Workload.Delete(ctx, configuration) })
+	e.newWorkloadWebhook(admissionregistrationv1.Update, "nodes", func(ctx context.Context, request admission.Request) admission.Response {
+		if ptr.Deref(request.DryRun, false) {
+			return admission.Denied(webhookInForce)
+		}
+		return intercept(ctx)
+	}, func(webhook *admissionregistrationv1.ValidatingWebhook) {
+		webhook.ObjectSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelHostname: name}}
+		webhook.MatchConditions = []admissionregistrationv1.MatchCondition{{Name: "untaints", Expression: tainted("oldObject") + " && !" + tainted("object")}}
+	})
 	e.Eventually(func() error {
 		node, err := e.Node(e.ctx, name)
 		removeTaint(node, interlockv1.NotReadyTaint)
 		return errors.Join(err, e.Workload.Update(e.ctx, node, client.DryRunAll))
-	}).Should(MatchError(ContainSubstring(inForce)))
+	}).Should(MatchError(ContainSubstring(webhookInForce)))
 }
 
 func TestUntaintingSurvivesOtherWriters(t *testing.T) {
