@@ -111,7 +111,12 @@ func (d *deletion) followClusterAPI() *stop {
 		return nil
 	}
 	d.adoptDrainStart()
-	report, s := d.look(d.progress.DrainStartedAt.Time)
+	startedAt := d.progress.DrainStartedAt
+	if d.drained() {
+		// Any pod that is found begins a new drain.
+		startedAt = d.stamp()
+	}
+	report, s := d.look(startedAt.Time)
 	if s != nil {
 		return s
 	}
@@ -121,12 +126,18 @@ func (d *deletion) followClusterAPI() *stop {
 		}
 		return nil
 	}
-	d.setOutcome("", "")
-	if !report.Blocked {
-		return nil
+	if d.drained() {
+		d.drainAgain()
 	}
 	d.stuckOn = report.Failing.Nodes
-	return d.unfinished(interlockv1.DrainBlockedReason, report.Message)
+	switch {
+	case report.Blocked:
+		return d.unfinished(interlockv1.DrainBlockedReason, report.Message)
+	case d.progress.DrainHook && d.Rules.Drain.By != interlockv1.DrainByClusterAPI:
+		return d.unfinished(interlockv1.DrainingReason, report.Message)
+	default:
+		return nil
+	}
 }
 
 // adoptDrainStart starts the clock of a drain that Interlock did not begin.

@@ -197,7 +197,9 @@ func TestOutcomeOfADrain(t *testing.T) {
 		"Cluster API's drain is left to it": when(drainedBy(interlockv1.DrainByClusterAPI), hasTurn, podsLeft).expect(makes(), lacks(drainHook)),
 		"and finished after it":             when(drainedBy(interlockv1.DrainByClusterAPI), draining, clusterAPIDone).expect(makes("Cordon", "Evict"), has(instanceHook)),
 
-		"a pod that came back is evicted":               when(emptied, podsLeft).expect(makes("Evict"), drainIs("False Draining"), has(instanceHook)),
+		"a pod that came back is evicted": when(emptied, podsLeft).expect(makes("Evict"), drainIs("False Draining"), has(instanceHook)),
+		"also if Cluster API finds it first": when(emptied, after(time.Hour), podsLeft, func(s *scene) { drainedByClusterAPI(s.Machine) }).
+			expect(heldFor(interlockv1.DrainingReason, "2 pods"), recordField("Deletion.DrainStartedAt.Time", BeTemporally("==", fleettest.Noon.Add(time.Hour)))),
 		"a cordon that was lifted":                      when(emptied, withNode(uncordonedByUs)).expect(makes("Cordon", "Evict"), drainIs("True Drained"), released),
 		"no last look, no release":                      when(emptied, cutOff).expect(heldFor(interlockv1.WorkloadUnreachableReason), has(instanceHook)),
 		"emptied and then shut down":                    when(emptied, goesSilent, after(time.Hour)).expect(drainIs("True Drained"), released),

@@ -21,7 +21,7 @@ func withReplacement(replacement interlockv1.Replacement) func(*interlockv1.Life
 // beSetAside matches a Machine that the Cluster has taken over from its MachineSet.
 func beSetAside() types.GomegaMatcher {
 	return And(
-		HaveField("OwnerReferences", ConsistOf(HaveField("Kind", clusterv1.ClusterKind))),
+		HaveField("OwnerReferences", ContainElement(And(HaveField("Kind", clusterv1.ClusterKind), HaveField("Controller", HaveValue(BeTrue()))))),
 		HaveField("Labels", Not(HaveKey(clusterv1.MachineSetNameLabel))),
 	)
 }

@@ -2,11 +2,11 @@ package e2e
 
 import (
 	"context"
-	"net/http/httptest"
 	"encoding/pem"
+	"net/http/httptest"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 )
 

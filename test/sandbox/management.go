@@ -26,7 +26,7 @@ func (s *Sandbox) startManagement(ctx context.Context) (err error) {
 		return err
 	}
 	// Only now, or the garbage collector takes half a minute to notice the CRDs.
-	if _, err := s.startControllerManager(ctx, s.Management, "--controllers=garbagecollector,namespace,job,ttl-after-finished"); err != nil {
+	if _, err := s.startControllerManager(ctx, s.Management, "--controllers=garbagecollector,namespace,job,ttl-after-finished,podgc"); err != nil {
 		return err
 	}
 	steps := []func(context.Context) error{s.startSimProvider}
