@@ -209,3 +209,10 @@ func TestOnlyInterlocksOwnCordonIsLifted(t *testing.T) {
 	r.Expect(node.Annotations).To(BeEmpty())
 	r.Expect(r.pass().Empty).To(BeFalse())
 }
+
+func TestAReturningPodHidesNoBudget(t *testing.T) {
+	r := newRig(t, Observe, budget("web", "web"), pod("web", func(pod *corev1.Pod) {
+		pod.CreationTimestamp, pod.Spec.Tolerations = metav1.NewTime(start.Add(time.Second)), []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	}))
+	r.Expect(r.pass().Message).To(And(ContainSubstring("keeps recreating"), ContainSubstring("PodDisruptionBudget shop/web allows 0 disruptions")))
+}

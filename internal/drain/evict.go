@@ -36,13 +36,12 @@ func (p *pass) evict(ctx context.Context, pods []*corev1.Pod) error {
 	p.reportReturning(pods)
 
 	if p.Mode == Observe {
-		due = slices.DeleteFunc(due, p.returning)
 		budgets, err := p.budgetsOf(ctx, due)
 		if err != nil {
 			return err
 		}
 		running := p.reportBudgets(due, budgets, false)
-		p.waitFor(running, "still to be evicted")
+		p.waitFor(slices.DeleteFunc(running, p.returning), "still to be evicted")
 		p.reportProgress(plan)
 		return nil
 	}
