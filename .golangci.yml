@@ -3,7 +3,6 @@ version: "2"
 run:
   tests: true
   build-tags: [upgrade]
-  timeout: 15m
 
 linters:
   default: standard
