@@ -20,7 +20,7 @@ const (
 	WorkloadUnreachableReason = "WorkloadUnreachable"
 )
 
-// DrainingSucceededCondition, on a Machine, is True only when its Node was seen cordoned and empty.
+// DrainingSucceededCondition, on a Machine and its Node, is True only when the Node was seen cordoned and empty.
 const DrainingSucceededCondition = "DrainingSucceeded"
 
 // Reasons of DrainingSucceededCondition when it is True.
@@ -36,6 +36,8 @@ const (
 	DrainBlockedReason            = "DrainBlocked"
 	DrainTimedOutReason           = "DrainTimedOut"
 	WaitingForExternalDrainReason = "WaitingForExternalDrain"
+	SurgingReason                 = "Surging"
+	LeavingLoadBalancersReason    = "LeavingLoadBalancers"
 )
 
 // Reasons of DrainingSucceededCondition that are False and final.
@@ -62,6 +64,7 @@ const (
 	WaitingForWindowReason      = "WaitingForWindow"
 	WaitingForDrainSlotReason   = "WaitingForDrainSlot"
 	WaitingForWorkloadsReason   = "WaitingForWorkloads"
+	NoRoomReason                = "NoRoom"
 	HookRunningReason           = "HookRunning"
 	WaitingForApprovalReason    = "WaitingForApproval"
 	HookFailedReason            = "HookFailed"
@@ -98,6 +101,8 @@ const (
 const (
 	InServiceReason = "InService"
 	CordonedReason  = "Cordoned"
+	// PartialMaintenanceReason is for a Node that is still open to the pods that tolerate MaintenanceTaint.
+	PartialMaintenanceReason = "PartialMaintenance"
 )
 
 // Conditions of a LifecyclePolicy. The first three follow kstatus.

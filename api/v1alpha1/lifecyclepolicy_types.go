@@ -161,6 +161,9 @@ const (
 )
 
 // Drain says how an old Node is emptied.
+// +kubebuilder:validation:XValidation:rule="!has(self.by) || self.by == 'Interlock' || !has(self.surge) || !self.surge",message="needs by: Interlock",fieldPath=".surge"
+// +kubebuilder:validation:XValidation:rule="!has(self.by) || self.by == 'Interlock' || !has(self.leaveLoadBalancersSeconds) || self.leaveLoadBalancersSeconds == 0",message="needs by: Interlock",fieldPath=".leaveLoadBalancersSeconds"
+// +kubebuilder:validation:XValidation:rule="!has(self.by) || self.by == 'Interlock' || !has(self.waitForRoom) || !self.waitForRoom",message="needs by: Interlock",fieldPath=".waitForRoom"
 type Drain struct {
 	// by says who evicts the pods. Default Interlock. Interlock checks the result whoever does.
 	// +optional
@@ -174,6 +177,23 @@ type Drain struct {
 	// waitForWorkloads keeps the instance until the evicted workloads are Ready elsewhere.
 	// +optional
 	WaitForWorkloads *bool `json:"waitForWorkloads,omitempty"`
+
+	// surge starts a pod's successor before the pod is evicted, if its Deployment would otherwise have no Ready pod,
+	// or its PodDisruptionBudget would never let it go.
+	// +optional
+	Surge *bool `json:"surge,omitempty"`
+
+	// leaveLoadBalancersSeconds takes the Node out of external load balancers this long before the first eviction.
+	// Default 0, which leaves it in them.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=86400
+	LeaveLoadBalancersSeconds *int32 `json:"leaveLoadBalancersSeconds,omitempty"`
+
+	// waitForRoom does not start a drain while a pod would fit no other Node, or while pods that a rollout has
+	// already evicted are waiting for one.
+	// +optional
+	WaitForRoom *bool `json:"waitForRoom,omitempty"`
 }
 
 // Drainer is who evicts a Node's pods.

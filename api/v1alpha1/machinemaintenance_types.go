@@ -53,6 +53,13 @@ type MachineMaintenanceSpec struct {
 	// +optional
 	Runnable *bool `json:"runnable,omitempty"`
 
+	// exceptTolerating taints the Node with interlock.cluster.x-k8s.io/maintenance=<this value>:NoSchedule in place
+	// of the cordon. Pods that tolerate that may land, and are not evicted.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$`
+	ExceptTolerating string `json:"exceptTolerating,omitempty"`
+
 	// reason tells others why.
 	// +optional
 	// +kubebuilder:validation:MaxLength=1024
@@ -116,7 +123,7 @@ type MachineMaintenanceStatus struct {
 	StartedAt *metav1.Time `json:"startedAt,omitempty"`
 }
 
-// Cordons reports whether the spec asks for a cordon.
+// Cordons reports whether the spec asks for a cordon, or for the taint of ExceptTolerating in its place.
 func (s MachineMaintenanceSpec) Cordons() bool {
 	return s.Drains() || (s.Schedulable != nil && !*s.Schedulable)
 }
@@ -124,4 +131,10 @@ func (s MachineMaintenanceSpec) Cordons() bool {
 // Drains reports whether the spec asks for a drain.
 func (s MachineMaintenanceSpec) Drains() bool {
 	return s.Runnable != nil && !*s.Runnable
+}
+
+// DrainsAll reports whether the spec asks for a drain that spares no pod.
+func (s MachineMaintenanceSpec) DrainsAll() bool {
+	selector := s.Drain.PodSelector
+	return s.Drains() && s.ExceptTolerating == "" && (selector == nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0)
 }

@@ -38,12 +38,14 @@ const (
 	DrainCompleteAnnotation = "interlock.cluster.x-k8s.io/drain-complete"
 )
 
-// Taints, both NoSchedule.
+// Taints, all NoSchedule.
 const (
 	// NotReadyTaint keeps pods off a new Node until its gates pass.
 	NotReadyTaint = "interlock.cluster.x-k8s.io/not-ready"
 	// DegradedTaint keeps new pods off a Node that fails a gate under Continuous enforcement.
 	DegradedTaint = "interlock.cluster.x-k8s.io/degraded"
+	// MaintenanceTaint takes the cordon's place under a MachineMaintenance's exceptTolerating, which is its value.
+	MaintenanceTaint = "interlock.cluster.x-k8s.io/maintenance"
 )
 
 // What Interlock keeps for itself.
@@ -52,6 +54,11 @@ const (
 	StateAnnotation = "interlock.cluster.x-k8s.io/state"
 	// CordonAnnotation marks a Node's cordon as Interlock's.
 	CordonAnnotation = "interlock.cluster.x-k8s.io/cordoned"
+	// LeftLoadBalancersAnnotation marks a Node's label exclude-from-external-load-balancers as Interlock's, and says
+	// when it was set.
+	LeftLoadBalancersAnnotation = "interlock.cluster.x-k8s.io/left-load-balancers"
+	// SurgedAnnotation is on a pod that has been taken out of its ReplicaSet, and has what is needed to put it back.
+	SurgedAnnotation = "interlock.cluster.x-k8s.io/surged"
 	// SetAsideAnnotation is on the Node of a Machine that was set aside, and repeats that part of its record.
 	SetAsideAnnotation = "interlock.cluster.x-k8s.io/set-aside"
 	// ScaleDownGuardAnnotation marks a Node's AutoscalerScaleDownDisabledAnnotation as Interlock's.

@@ -4,7 +4,6 @@ import (
 	"strings"
 	"time"
 
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/annotations"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
@@ -56,14 +55,11 @@ func (v *view) describe(m *fleet.Member, requests []interlockv1.MachineMaintenan
 		Name: m.Name, Owner: m.Owner, Stage: m.Stage, Outdated: m.Outdated, Marked: inspect.IsMarked(m.Machine),
 		Unhealthy: inspect.IsUnhealthy(m.Machine), SetAside: replacement.AsideOf(m.Record),
 		Policies: m.Policies.Names(), Rules: v.rules(m.Policies).Replacement,
-		Revision: m.Labels[clusterv1.MachineSetNameLabel], Node: m.Status.NodeRef.Name, AwaitsCordon: inspect.AwaitsCordon(m.Machine, m.Record),
+		Revision: m.Revision(), Node: m.Status.NodeRef.Name, AwaitsCordon: inspect.AwaitsCordon(m.Machine, m.Record),
 		Unremediated: inspect.IsUnremediated(m.Machine),
 	}
 	if deletion := m.Record.Deletion; deletion != nil {
 		planned.StuckOn = deletion.StuckOn
-	}
-	if aside := m.Record.SetAside; aside != nil {
-		planned.Revision = aside.Labels[clusterv1.MachineSetNameLabel]
 	}
 	if record := m.Record.Maintenance; record != nil {
 		planned.Maintenance = replacement.Maintenance{Active: !record.Returning, HasSlot: !record.DrainStartedAt.IsZero()}

@@ -63,3 +63,17 @@ func TestWhoseCordonAndGuard(t *testing.T) {
 		NewWithT(t).Expect(node).To(And(HaveField("Spec.Unschedulable", tc.staysCordoned), HaveField("Annotations", left)), "%+v", tc)
 	}
 }
+
+func TestWhoseLoadBalancerLabel(t *testing.T) {
+	for _, tc := range []struct{ ours, leaving, stays bool }{{true, false, false}, {true, true, true}, {false, false, true}} {
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{corev1.LabelNodeExcludeBalancers: "true"}}}
+		node.Spec.Taints = []corev1.Taint{{Key: interlockv1.MaintenanceTaint}}
+		if tc.ours {
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, interlockv1.LeftLoadBalancersAnnotation, "2026-03-01T12:00:00Z")
+		}
+		stripNode(node, tc.leaving)
+		g := NewWithT(t)
+		g.Expect(metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers)).To(Equal(tc.stays), "%+v", tc)
+		g.Expect(node).To(And(HaveField("Annotations", BeEmpty()), HaveField("Spec.Taints", BeEmpty())))
+	}
+}

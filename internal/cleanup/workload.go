@@ -4,9 +4,11 @@ import (
 	"context"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
@@ -14,7 +16,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/lifecycle"
 	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/surge"
 )
 
 // hasAPIServer is false for a Cluster that never came up, or whose Nodes are about to go anyway.
@@ -44,6 +48,7 @@ func (s *sweep) cleanWorkload(ctx context.Context, leaving sets.Set[string]) {
 		}
 	}
 	s.deleteJobs(ctx)
+	s.putPodsBack(ctx)
 
 	var nodes corev1.NodeList
 	s.list(ctx, &nodes)
@@ -51,9 +56,28 @@ func (s *sweep) cleanWorkload(ctx context.Context, leaving sets.Set[string]) {
 		node := &nodes.Items[i]
 		s.edit(ctx, "Node", node, func() []string { return stripNode(node, leaving.Has(node.Name)) })
 		s.editStatus(ctx, "Node", node, func() []string {
-			return removeFrom(&node.Status.Conditions, "condition", func(c corev1.NodeCondition) string { return string(c.Type) },
-				interlockv1.NodeReadyPlusPlusCondition, interlockv1.SchedulableCondition, interlockv1.RunnableCondition)
+			return removeFrom(&node.Status.Conditions, "condition", func(c corev1.NodeCondition) string { return string(c.Type) }, lifecycle.NodeConditionTypes...)
 		})
+	}
+}
+
+// putPodsBack returns surged pods to their ReplicaSets.
+func (s *sweep) putPodsBack(ctx context.Context) {
+	// It is a constant, and parses.
+	outsideDeployments, _ := labels.Parse("!" + appsv1.DefaultDeploymentUniqueLabelKey)
+	pods := &metav1.PartialObjectMetadataList{}
+	pods.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("PodList"))
+	s.list(ctx, pods, client.MatchingLabelsSelector{Selector: outsideDeployments})
+	for i := range pods.Items {
+		if pod := &pods.Items[i]; surge.IsOut(pod) {
+			pod.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Pod"))
+			s.edit(ctx, "Pod", pod, func() []string {
+				if !surge.PutBack(&pod.ObjectMeta) {
+					return nil
+				}
+				return []string{"annotation " + interlockv1.SurgedAnnotation + ", and with it the pod is its ReplicaSet's again"}
+			})
+		}
 	}
 }
 
@@ -76,14 +100,18 @@ func (s *sweep) deleteAdmission(ctx context.Context, kind string) error {
 
 func stripNode(node *corev1.Node, leaving bool) []string {
 	removed := removeFrom(&node.Spec.Taints, "taint", func(t corev1.Taint) string { return t.Key },
-		interlockv1.NotReadyTaint, interlockv1.DegradedTaint)
-	// A deleting Machine's Node stays cordoned: Cluster API may be past its own drain.
+		interlockv1.NotReadyTaint, interlockv1.DegradedTaint, interlockv1.MaintenanceTaint)
+	// A deleting Machine's Node stays cordoned and out of load balancers: Cluster API may be past its own drain.
 	if metav1.HasAnnotation(node.ObjectMeta, interlockv1.CordonAnnotation) && node.Spec.Unschedulable && !leaving {
 		node.Spec.Unschedulable = false
 		removed = append(removed, "cordon")
 	}
+	if metav1.HasAnnotation(node.ObjectMeta, interlockv1.LeftLoadBalancersAnnotation) && !leaving {
+		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
+		removed = append(removed, "label "+corev1.LabelNodeExcludeBalancers)
+	}
 	keys := []string{
-		interlockv1.StateAnnotation, interlockv1.CordonAnnotation, interlockv1.SetAsideAnnotation,
+		interlockv1.StateAnnotation, interlockv1.CordonAnnotation, interlockv1.SetAsideAnnotation, interlockv1.LeftLoadBalancersAnnotation,
 		interlockv1.ScaleDownGuardAnnotation, interlockv1.TaintedAtAdmissionAnnotation,
 	}
 	if metav1.HasAnnotation(node.ObjectMeta, interlockv1.ScaleDownGuardAnnotation) {

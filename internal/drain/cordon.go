@@ -13,6 +13,11 @@ import (
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 )
 
+// MaintenanceTaint takes the cordon's place under a MachineMaintenance's exceptTolerating.
+func MaintenanceTaint(value string) corev1.Taint {
+	return corev1.Taint{Key: interlockv1.MaintenanceTaint, Value: value, Effect: corev1.TaintEffectNoSchedule}
+}
+
 // Cordon cordons node and updates it in place. A cordon that is already there is left as it is, and so is never
 // taken for Interlock's. The mark goes on first: a crash in between must not leave a cordon that nobody will lift.
 func Cordon(ctx context.Context, w Workload, node *corev1.Node) error {

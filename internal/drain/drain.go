@@ -5,6 +5,8 @@ package drain
 import (
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
@@ -43,6 +44,9 @@ type Workload interface {
 	Clientset() (kubernetes.Interface, error)
 	// Evictor returns a way to evict that may outlast the caller.
 	Evictor() (Evictor, error)
+	// Node and Nodes come from a watch, and include what Interlock has just written. Node is nil if there is none.
+	Node(name string) (*corev1.Node, error)
+	Nodes() ([]*corev1.Node, error)
 	// Watch and WatchNamed have the caller woken when a matching object changes.
 	Watch(resource schema.GroupVersionResource, namespace, labelSelector, fieldSelector string)
 	WatchNamed(resource schema.GroupVersionResource, namespace, name string)
@@ -59,17 +63,29 @@ const (
 	Evict
 	// Force deletes despite them.
 	Force
+	// Rehearse surges as Evict does, but only finds out whether the evictions would be allowed.
+	Rehearse
 )
+
+// Order is what one pass is to do.
+type Order struct {
+	Mode      Mode
+	StartedAt time.Time
+	// Maintenance is nil for a deletion.
+	Maintenance *interlockv1.MachineMaintenanceSpec
+	// Surge keeps pods until their successors are Ready. It takes one out of its ReplicaSet only with MayTakeOut.
+	Surge, MayTakeOut bool
+}
 
 // Request is a Node to drain.
 type Request struct {
-	Cluster        *clusterv1.Cluster
-	Machine        *clusterv1.Machine
-	Node           *corev1.Node
-	Mode           Mode
-	StartedAt, Now time.Time
-	// Maintenance has kubectl's options. It is nil for a deletion.
-	Maintenance *interlockv1.MaintenanceDrain
+	Order
+	Cluster *clusterv1.Cluster
+	Machine *clusterv1.Machine
+	Node    *corev1.Node
+	Now     time.Time
+	// SurgeLock is the same for all drains of a Cluster, so that two cannot both use the last of a maxSurge.
+	SurgeLock sync.Locker
 	// Refusals and Attempts are kept by the caller from one pass to the next, and changed by each. They must not be nil.
 	Refusals Refusals
 	Attempts Attempts
@@ -85,10 +101,18 @@ type Report struct {
 	Blocked bool
 	// Unremovable means that Force has done all it can, and pods remain.
 	Unremovable bool
-	Message     string
+	// Surging means that pods stay for lack of a successor. NeedsTakeOut means that some are out, or should be.
+	Surging, NeedsTakeOut bool
+	// Unplaced means that the scheduler has found no Node for such a successor.
+	Unplaced bool
+	// Unsurged says of the pods that are evicted without the successor they needed why they can have none.
+	Unsurged []string
+	// Rehearsed means that Rehearse has found evictions to be due, and nothing in their way.
+	Rehearsed bool
+	Message   string
 	// Workloads had serving pods on the Node.
 	Workloads []state.Workload
-	// Failing is about the budgets that block the drain.
+	// Failing is about the budgets that block the drain, and the successors that it waits for.
 	Failing   Failing
 	RecheckAt time.Time
 }
@@ -101,8 +125,7 @@ func Pass(ctx context.Context, management client.Client, w Workload, r Request) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
-	// Cluster API logs each pass, and here there is one for every change to a pod.
-	ctx = ctrl.LoggerInto(ctx, ctrl.LoggerFrom(ctx).V(3))
+	ctx = quietly(ctx)
 
 	// The cordon is read before the pods: the other way round, a pod could land in between.
 	node := &corev1.Node{}
@@ -113,7 +136,7 @@ func Pass(ctx context.Context, management client.Client, w Workload, r Request) 
 		return Report{}, fmt.Errorf("reading Node %s: %w", r.Node.Name, err)
 	case node.UID != r.Node.UID:
 		return Report{Message: "Node " + node.Name + " has registered again", RecheckAt: r.Now.Add(errorRecheck)}, nil
-	case !node.Spec.Unschedulable:
+	case !r.isClosed(node):
 		return Report{Message: "Node " + node.Name + " is not cordoned", RecheckAt: r.Now.Add(errorRecheck)}, nil
 	}
 	r.Node = node
@@ -145,6 +168,20 @@ func Pass(ctx context.Context, management client.Client, w Workload, r Request) 
 	return p.report, nil
 }
 
+// sparingTaint is the taint whose tolerators the drain leaves alone, if there is one.
+func (o Order) sparingTaint() (corev1.Taint, bool) {
+	if o.Maintenance == nil || o.Maintenance.ExceptTolerating == "" {
+		return corev1.Taint{}, false
+	}
+	return MaintenanceTaint(o.Maintenance.ExceptTolerating), true
+}
+
+// isClosed reports whether the pods that the drain evicts are kept from landing on the Node.
+func (o Order) isClosed(node *corev1.Node) bool {
+	taint, spares := o.sparingTaint()
+	return node.Spec.Unschedulable || (spares && slices.Contains(node.Spec.Taints, taint))
+}
+
 // pass is the working state of one call to Pass.
 type pass struct {
 	Request
@@ -157,6 +194,8 @@ type pass struct {
 	impatient bool
 	// spent are the budgets that block the drain for lack of healthy pods.
 	spent []policyv1.PodDisruptionBudget
+	// surge is what surging has found.
+	surge surgeState
 	// obstacles and waits are the parts of the message: what refuses, and what only takes time.
 	obstacles, waits []string
 }

@@ -168,25 +168,25 @@ func TestMaintenanceFilters(t *testing.T) {
 	}
 	r := newRig(t, Evict, pod("web"), pod("cache", scratch), pod("bare", func(pod *corev1.Pod) { pod.OwnerReferences = nil }),
 		pod("storage", scratch), rule("storage", skip), pod("agent", ownedBy("DaemonSet"), scratch))
-	r.Maintenance = &interlockv1.MaintenanceDrain{}
+	r.Maintenance = &interlockv1.MachineMaintenanceSpec{}
 	r.Expect(r.pass().Message).To(And(
 		ContainSubstring("data of pod shop/cache would be lost; set spec.drain.deleteEmptyDirData"),
 		ContainSubstring("recreate pod shop/bare; set spec.drain.deleteUnmanagedPods"),
 	))
 	r.Expect(r.writes).To(BeEmpty())
 
-	r.Maintenance = &interlockv1.MaintenanceDrain{PodSelector: selecting("web"), GracePeriodSeconds: ptr.To[int32](5)}
+	r.Maintenance = &interlockv1.MachineMaintenanceSpec{Drain: interlockv1.MaintenanceDrain{PodSelector: selecting("web"), GracePeriodSeconds: ptr.To[int32](5)}}
 	r.Expect(r.pass().Blocked).To(BeFalse())
 	r.Expect(r.writes).To(ConsistOf("evict(5s) web"))
 
-	r.Maintenance = &interlockv1.MaintenanceDrain{DeleteEmptyDirData: true, DeleteUnmanagedPods: true}
+	r.Maintenance = &interlockv1.MachineMaintenanceSpec{Drain: interlockv1.MaintenanceDrain{DeleteEmptyDirData: true, DeleteUnmanagedPods: true}}
 	r.pass()
 	r.Expect(r.writes).To(ConsistOf("evict web", "evict cache", "evict bare"))
 }
 
 func TestAPodThatGoesBeforeKubectlLooksIsNotRefused(t *testing.T) {
 	r := newRig(t, Evict, pod("web"))
-	r.Maintenance = &interlockv1.MaintenanceDrain{}
+	r.Maintenance = &interlockv1.MachineMaintenanceSpec{}
 	r.clientset.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) { return true, &corev1.PodList{}, nil })
 	r.Expect(r.pass().Blocked).To(BeFalse())
 }
@@ -194,18 +194,18 @@ func TestAPodThatGoesBeforeKubectlLooksIsNotRefused(t *testing.T) {
 func TestOnlyInterlocksOwnCordonIsLifted(t *testing.T) {
 	r := newRig(t, Evict)
 	ctx, node := t.Context(), r.Node
-	r.Expect(Cordon(ctx, r, node)).To(Succeed())
-	r.Expect(Uncordon(ctx, r, node)).To(Succeed())
+	r.Expect(Cordon(ctx, nodes{r}, node)).To(Succeed())
+	r.Expect(Uncordon(ctx, nodes{r}, node)).To(Succeed())
 	r.Expect(node.Spec.Unschedulable).To(BeTrue())
 
 	stale := node.DeepCopy()
 	stale.Spec.Unschedulable, node.Spec.Unschedulable = false, false
 	r.Expect(r.client.Update(ctx, node)).To(Succeed())
-	r.Expect(Cordon(ctx, r, stale)).To(MatchError(apierrors.IsConflict, "a conflict"))
+	r.Expect(Cordon(ctx, nodes{r}, stale)).To(MatchError(apierrors.IsConflict, "a conflict"))
 
-	r.Expect(Cordon(ctx, r, node)).To(Succeed())
+	r.Expect(Cordon(ctx, nodes{r}, node)).To(Succeed())
 	r.Expect(r.pass().Empty).To(BeTrue())
-	r.Expect(Uncordon(ctx, r, node)).To(Succeed())
+	r.Expect(Uncordon(ctx, nodes{r}, node)).To(Succeed())
 	r.Expect(node.Annotations).To(BeEmpty())
 	r.Expect(r.pass().Empty).To(BeFalse())
 }

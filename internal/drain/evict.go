@@ -16,14 +16,9 @@ import (
 
 var errLeftAlone = errors.New("left alone in this pass")
 
-// evict is a pass in the modes Observe and Evict.
+// evict is a pass in any mode but Force.
 func (p *pass) evict(ctx context.Context, pods []*corev1.Pod) error {
-	// A dry run tells whose turn it is, and which pods are only waited for.
-	var due []*corev1.Pod
-	plan, err := p.remove(ctx, pods, func(_ context.Context, pod *corev1.Pod, _ *policyv1.Eviction) error {
-		due = append(due, pod)
-		return errLeftAlone
-	})
+	due, plan, err := p.whoseTurn(ctx, pods)
 	if err != nil {
 		return err
 	}
@@ -35,7 +30,8 @@ func (p *pass) evict(ctx context.Context, pods []*corev1.Pod) error {
 	}
 	p.reportReturning(pods)
 
-	if p.Mode == Observe {
+	switch p.Mode {
+	case Observe:
 		budgets, err := p.budgetsOf(ctx, due)
 		if err != nil {
 			return err
@@ -44,8 +40,18 @@ func (p *pass) evict(ctx context.Context, pods []*corev1.Pod) error {
 		p.waitFor(slices.DeleteFunc(running, p.returning), "still to be evicted")
 		p.reportProgress(plan)
 		return nil
+	case Rehearse:
+		defer p.reportProgress(plan)
+		return p.rehearse(ctx, due, plan.PodsToTriggerEvictionLater)
+	default:
+		if err := p.startSuccessors(ctx, due); err != nil {
+			return err
+		}
+		return p.evictDue(ctx, pods, due)
 	}
+}
 
+func (p *pass) evictDue(ctx context.Context, pods, due []*corev1.Pod) error {
 	stillRefused, err := p.stillRefused(ctx, due)
 	if err != nil {
 		return err
@@ -57,7 +63,7 @@ func (p *pass) evict(ctx context.Context, pods []*corev1.Pod) error {
 	p.Attempts.keep(due)
 	refusals := map[*corev1.Pod]error{}
 	result, err := p.remove(ctx, pods, func(ctx context.Context, pod *corev1.Pod, eviction *policyv1.Eviction) error {
-		if p.spareReturning(pod) {
+		if p.spareReturning(pod) || p.surge.keeps(pod) {
 			return errLeftAlone
 		}
 		if err := stillRefused[nameOf(pod)]; err != nil {
@@ -67,6 +73,9 @@ func (p *pass) evict(ctx context.Context, pods []*corev1.Pod) error {
 		err := p.attempt(ctx, evict, pod, eviction)
 		if client.IgnoreNotFound(err) != nil && !errors.Is(err, errUnanswered) {
 			refusals[pod] = err
+		}
+		if why := p.surge.skipped[nameOf(pod)]; why != "" && refusals[pod] == nil && !slices.Contains(p.report.Unsurged, why) {
+			p.report.Unsurged = append(p.report.Unsurged, why)
 		}
 		return err
 	})
@@ -78,12 +87,13 @@ func (p *pass) evict(ctx context.Context, pods []*corev1.Pod) error {
 		return err
 	}
 	p.reportRefusals(refusals, budgets)
+	p.reportSkipped(slices.Collect(maps.Keys(refusals)))
 	p.reportProgress(result)
 
 	var unreached []*corev1.Pod
 	for _, failed := range result.PodsFailedEviction {
 		for _, pod := range failed {
-			if refusals[pod] == nil && !p.returning(pod) {
+			if refusals[pod] == nil && !p.returning(pod) && !p.surge.keeps(pod) {
 				unreached = append(unreached, pod)
 			}
 		}

@@ -32,9 +32,8 @@ type Failing struct {
 	RecheckAt time.Time
 }
 
-func (f *Failing) add(pods []corev1.Pod, drained *corev1.Node, now time.Time) {
-	for i := range pods {
-		pod := &pods[i]
+func (f *Failing) add(drained *corev1.Node, now time.Time, pods ...*corev1.Pod) {
+	for _, pod := range pods {
 		if pod.Spec.NodeName == "" || pod.Spec.NodeName == drained.Name || finished(pod) || terminating(pod) || podutils.IsPodReady(pod) {
 			continue
 		}
@@ -68,7 +67,9 @@ func (p *pass) findFailing(ctx context.Context) error {
 		if err := p.view.Client.List(ctx, pods, client.InNamespace(budget.Namespace), client.MatchingLabelsSelector{Selector: selector}); err != nil {
 			return fmt.Errorf("listing the pods of PodDisruptionBudget %s: %w", nameOf(&budget), err)
 		}
-		p.report.Failing.add(pods.Items, p.Node, p.Now)
+		for i := range pods.Items {
+			p.report.Failing.add(p.Node, p.Now, &pods.Items[i])
+		}
 	}
 	p.recheckBy(p.report.Failing.RecheckAt)
 	if example := p.report.Failing.Example; example != "" {

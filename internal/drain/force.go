@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -50,11 +49,7 @@ func (p *pass) force(ctx context.Context, pods []*corev1.Pod) error {
 
 // deleteDue deletes the pods whose turn it is, and returns the names of those that the API server will not let go.
 func (p *pass) deleteDue(ctx context.Context, pods []*corev1.Pod) (map[string]bool, error) {
-	var due []*corev1.Pod
-	plan, err := p.remove(ctx, pods, func(_ context.Context, pod *corev1.Pod, _ *policyv1.Eviction) error {
-		due = append(due, pod)
-		return errLeftAlone
-	})
+	due, plan, err := p.whoseTurn(ctx, pods)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	kubectldrain "k8s.io/kubectl/pkg/drain"
+
+	"github.com/capi-interlock/interlock/internal/surge"
 )
 
 // vetoed puts the pods that would be evicted through kubectl's filters, and reports whether they refuse any. Each
@@ -18,24 +20,28 @@ func (p *pass) vetoed(ctx context.Context, candidates []*corev1.Pod) (bool, erro
 		allowed  bool
 		helper   kubectldrain.Helper
 		obstacle string
+		// pods are those that the option is about.
+		pods []*corev1.Pod
 	}{
 		{
-			p.Maintenance.DeleteEmptyDirData, kubectldrain.Helper{Force: true},
-			"the emptyDir data of %s would be lost; set spec.drain.deleteEmptyDirData to allow that",
+			p.Maintenance.Drain.DeleteEmptyDirData, kubectldrain.Helper{Force: true},
+			"the emptyDir data of %s would be lost; set spec.drain.deleteEmptyDirData to allow that", candidates,
 		},
 		{
-			p.Maintenance.DeleteUnmanagedPods, kubectldrain.Helper{DeleteEmptyDirData: true},
+			p.Maintenance.Drain.DeleteUnmanagedPods, kubectldrain.Helper{DeleteEmptyDirData: true},
 			"no controller would recreate %s; set spec.drain.deleteUnmanagedPods to allow that",
+			// kubectl takes a surged pod for one that nothing recreates.
+			slices.DeleteFunc(slices.Clone(candidates), func(pod *corev1.Pod) bool { return surge.IsOut(pod) }),
 		},
 	} {
-		if check.allowed || len(candidates) == 0 {
+		if check.allowed || len(check.pods) == 0 {
 			continue
 		}
 		accepted, err := p.acceptedBy(ctx, check.helper)
 		if err != nil {
 			return false, err
 		}
-		refused := slices.DeleteFunc(slices.Clone(candidates), func(pod *corev1.Pod) bool { return accepted.Has(nameOf(pod)) })
+		refused := slices.DeleteFunc(slices.Clone(check.pods), func(pod *corev1.Pod) bool { return accepted.Has(nameOf(pod)) })
 		if len(refused) == 0 {
 			continue
 		}

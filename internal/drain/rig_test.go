@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -46,7 +47,7 @@ func newRig(t *testing.T, mode Mode, objects ...client.Object) *rig {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1"}, Spec: corev1.NodeSpec{Unschedulable: true}}
 	r := &rig{WithT: NewWithT(t), t: t, refuse: map[string]error{}, Request: Request{
 		Cluster: &clusterv1.Cluster{}, Machine: &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Namespace: "team"}},
-		Node: node, Mode: mode, StartedAt: start, Now: start.Add(time.Minute), Refusals: Refusals{}, Attempts: Attempts{},
+		Node: node, Order: Order{Mode: mode, StartedAt: start}, SurgeLock: &sync.Mutex{}, Now: start.Add(time.Minute), Refusals: Refusals{}, Attempts: Attempts{},
 	}}
 	r.Expect(builder.AddToScheme(scheme)).To(Succeed())
 	record := func(verb string, pod client.Object, grace *int64) error {
@@ -57,6 +58,9 @@ func newRig(t *testing.T, mode Mode, objects ...client.Object) *rig {
 		return r.refuse[pod.GetName()]
 	}
 	r.evict = func(_ context.Context, eviction *policyv1.Eviction) error {
+		if len(eviction.DeleteOptions.DryRun) > 0 {
+			return r.refuse[eviction.Name]
+		}
 		return record("evict", eviction, eviction.DeleteOptions.GracePeriodSeconds)
 	}
 	objectStore := clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder())
@@ -78,6 +82,23 @@ func (r *rig) Clientset() (kubernetes.Interface, error) { return r.clientset, ni
 
 func (r *rig) Evictor() (Evictor, error) { return r.evict, nil }
 
+// nodes adds the methods whose names the rig's Request has taken.
+type nodes struct{ *rig }
+
+func (n nodes) Node(name string) (*corev1.Node, error) {
+	node := &corev1.Node{}
+	return node, n.client.Get(n.t.Context(), client.ObjectKey{Name: name}, node)
+}
+
+func (n nodes) Nodes() (all []*corev1.Node, err error) {
+	list := &corev1.NodeList{}
+	err = n.client.List(n.t.Context(), list)
+	for i := range list.Items {
+		all = append(all, &list.Items[i])
+	}
+	return all, err
+}
+
 func (r *rig) WatchNamed(resource schema.GroupVersionResource, namespace, name string) {
 	r.watches = append(r.watches, namespace+"/"+resource.Resource+"/"+name)
 }
@@ -91,7 +112,7 @@ func (r *rig) Watch(resource schema.GroupVersionResource, namespace, _, _ string
 func (r *rig) pass() Report {
 	r.t.Helper()
 	r.writes, r.watches = nil, nil
-	report, err := Pass(r.t.Context(), r.client, r, r.Request)
+	report, err := Pass(r.t.Context(), r.client, nodes{r}, r.Request)
 	r.Expect(err).NotTo(HaveOccurred())
 	return report
 }

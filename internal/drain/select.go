@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -12,15 +13,35 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	capidrain "sigs.k8s.io/cluster-api/core/reconcilers/machine/drain"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-interlock/interlock/internal/placement"
 )
+
+// Evictable returns the pods that a drain of the Node would evict, now or later. It only reads.
+func Evictable(ctx context.Context, management, remote client.Client, r Request) ([]*corev1.Pod, error) {
+	ctx = quietly(ctx)
+	p := &pass{Request: r, view: newView(remote), management: management}
+	pods, err := p.podsToDrain(ctx)
+	if err != nil {
+		return nil, err
+	}
+	due, plan, err := p.whoseTurn(ctx, pods)
+	return append(due, plan.PodsToTriggerEvictionLater...), err
+}
+
+// quietly is because Cluster API logs each pass, and here there is one for every change to a pod.
+func quietly(ctx context.Context) context.Context {
+	return ctrl.LoggerInto(ctx, logr.FromContextOrDiscard(ctx).V(3))
+}
 
 // podsToDrain lists the Node's pods once, and returns those that have to go.
 func (p *pass) podsToDrain(ctx context.Context) ([]*corev1.Pod, error) {
 	selector := labels.Everything()
-	if p.Maintenance != nil && p.Maintenance.PodSelector != nil {
+	if p.Maintenance != nil && p.Maintenance.Drain.PodSelector != nil {
 		var err error
-		if selector, err = metav1.LabelSelectorAsSelector(p.Maintenance.PodSelector); err != nil {
+		if selector, err = metav1.LabelSelectorAsSelector(p.Maintenance.Drain.PodSelector); err != nil {
 			return nil, fmt.Errorf("spec.drain.podSelector: %w", err)
 		}
 	}
@@ -28,12 +49,13 @@ func (p *pass) podsToDrain(ctx context.Context) ([]*corev1.Pod, error) {
 	if err := p.view.Client.List(ctx, list, client.MatchingFields{"spec.nodeName": p.Node.Name}); err != nil {
 		return nil, fmt.Errorf("listing the pods of Node %s: %w", p.Node.Name, err)
 	}
+	taint, spares := p.sparingTaint()
 	var pods []*corev1.Pod
 	for i := range list.Items {
 		pod := &list.Items[i]
 		if finished(pod) {
 			p.report.Finished = true
-		} else if selector.Matches(labels.Set(pod.Labels)) {
+		} else if selector.Matches(labels.Set(pod.Labels)) && (!spares || !placement.Tolerates(pod, taint)) {
 			pods = append(pods, pod)
 		}
 	}
@@ -64,8 +86,8 @@ func (p *pass) selectFrom(ctx context.Context, pods []*corev1.Pod) (*capidrain.P
 // helper leaves SkipWaitForDeleteTimeoutSeconds unset: a terminating pod on an unreachable Node may still be running.
 func (p *pass) helper() *capidrain.Helper {
 	helper := &capidrain.Helper{Client: p.management, RemoteClient: p.view, GracePeriodSeconds: -1}
-	if p.Maintenance != nil && p.Maintenance.GracePeriodSeconds != nil {
-		helper.GracePeriodSeconds = int(*p.Maintenance.GracePeriodSeconds)
+	if p.Maintenance != nil && p.Maintenance.Drain.GracePeriodSeconds != nil {
+		helper.GracePeriodSeconds = int(*p.Maintenance.Drain.GracePeriodSeconds)
 	}
 	return helper
 }
@@ -78,6 +100,15 @@ func (p *pass) remove(ctx context.Context, pods []*corev1.Pod, evict evictFunc) 
 	}
 	p.view.evict = evict
 	return p.helper().EvictPods(ctx, selected), nil
+}
+
+// whoseTurn evicts nothing. It returns the pods that are due, and in the result those that are only waited for.
+func (p *pass) whoseTurn(ctx context.Context, pods []*corev1.Pod) (due []*corev1.Pod, plan capidrain.EvictionResult, err error) {
+	plan, err = p.remove(ctx, pods, func(_ context.Context, pod *corev1.Pod, _ *policyv1.Eviction) error {
+		due = append(due, pod)
+		return errLeftAlone
+	})
+	return due, plan, err
 }
 
 func selectsNamespaces(rule clusterv1.MachineDrainRule) bool {

@@ -17,7 +17,9 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/capi-interlock/interlock/internal/placement"
 	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/surge"
 )
 
 // maxWorkloads bounds the record of a Node's workloads. It is the kubelet's default limit on pods.
@@ -28,12 +30,8 @@ const maxWorkloads = 110
 func workloadsOf(pods []*corev1.Pod) []state.Workload {
 	var workloads []state.Workload
 	for _, pod := range pods {
-		owner := metav1.GetControllerOf(pod)
-		if owner == nil || !podutils.IsPodReady(pod) || owner.APIVersion != appsv1.SchemeGroupVersion.String() {
-			continue
-		}
-		if owner.Kind == "ReplicaSet" || owner.Kind == "StatefulSet" {
-			workloads = append(workloads, state.Workload{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name})
+		if workload, replaces := workloadOf(pod); replaces && podutils.IsPodReady(pod) {
+			workloads = append(workloads, workload)
 		}
 	}
 	slices.SortFunc(workloads, func(a, b state.Workload) int {
@@ -41,6 +39,14 @@ func workloadsOf(pods []*corev1.Pod) []state.Workload {
 	})
 	workloads = slices.Compact(workloads)
 	return workloads[:min(len(workloads), maxWorkloads)]
+}
+
+func workloadOf(pod *corev1.Pod) (_ state.Workload, found bool) {
+	owner := surge.ControllerOf(pod)
+	if owner == nil || owner.APIVersion != appsv1.SchemeGroupVersion.String() || (owner.Kind != "ReplicaSet" && owner.Kind != "StatefulSet") {
+		return state.Workload{}, false
+	}
+	return state.Workload{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}, true
 }
 
 // Shortfall is what is left to wait for after a drain.
@@ -70,7 +76,7 @@ func WaitingWorkloads(ctx context.Context, w Workload, workloads []state.Workloa
 		}
 		if shortfall != "" && !slices.Contains(waiting, shortfall) {
 			waiting = append(waiting, shortfall)
-			found.Failing.add(awaited, node, now)
+			found.Failing.add(node, now, awaited...)
 		}
 		if len(waiting) == maxNames {
 			break
@@ -83,7 +89,7 @@ func WaitingWorkloads(ctx context.Context, w Workload, workloads []state.Workloa
 	return found, nil
 }
 
-func shortfallOf(ctx context.Context, remote client.Client, w Workload, workload state.Workload, node *corev1.Node, startedAt time.Time) (shortfall string, awaited []corev1.Pod, err error) {
+func shortfallOf(ctx context.Context, remote client.Client, w Workload, workload state.Workload, node *corev1.Node, startedAt time.Time) (shortfall string, awaited []*corev1.Pod, err error) {
 	set, err := resolve(ctx, remote, workload)
 	if err != nil || set.replicas == 0 || set.object.GetDeletionTimestamp() != nil {
 		return "", nil, client.IgnoreNotFound(err)
@@ -116,7 +122,7 @@ func shortfallOf(ctx context.Context, remote client.Client, w Workload, workload
 			}
 			excused++
 		default:
-			awaited = append(awaited, *pod)
+			awaited = append(awaited, pod)
 		}
 	}
 	if ready+excused >= set.replicas {
@@ -130,9 +136,8 @@ func shortfallOf(ctx context.Context, remote client.Client, w Workload, workload
 // unschedulable is the scheduler's verdict that a pod has nowhere to go, for lack of room or because its volume or
 // affinity ties it to the old Node.
 func unschedulable(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse && c.Reason == corev1.PodReasonUnschedulable
-	})
+	_, refused := placement.Refusal(pod)
+	return refused
 }
 
 // podSet is what Deployments, ReplicaSets and StatefulSets have in common.

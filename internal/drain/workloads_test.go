@@ -59,7 +59,7 @@ func TestWaitingWorkloads(t *testing.T) {
 			old := &appsv1.ReplicaSet{ObjectMeta: pod("web", ownedBy("Deployment")).ObjectMeta, Spec: appsv1.ReplicaSetSpec{Replicas: ptr.To[int32](0)}}
 			r := newRig(t, Observe, append(tc.objects, old)...)
 			workloads := []state.Workload{{Kind: "ReplicaSet", Namespace: "shop", Name: "web"}, {Kind: "StatefulSet", Namespace: "shop", Name: "web"}}
-			r.Expect(WaitingWorkloads(t.Context(), r, workloads, r.Node, start, r.Now)).To(HaveField("Message", tc.want))
+			r.Expect(WaitingWorkloads(t.Context(), nodes{r}, workloads, r.Node, start, r.Now)).To(HaveField("Message", tc.want))
 			if tc.want != "" {
 				r.Expect(r.watches).To(ContainElement("shop/pods"))
 			}

@@ -52,6 +52,14 @@ type Member struct {
 	Outdated bool
 }
 
+// Revision names the template that the Machine was made from, if that can be told.
+func (m *Member) Revision() string {
+	if aside := m.Record.SetAside; aside != nil {
+		return aside.Labels[clusterv1.MachineSetNameLabel]
+	}
+	return m.Labels[clusterv1.MachineSetNameLabel]
+}
+
 // New puts the objects together.
 func New(objects Objects) *Fleet {
 	f := &Fleet{Objects: objects, Pools: map[state.Owner]*Pool{}}

@@ -80,6 +80,7 @@ const (
 	SlotHolder
 	Hook
 	Budgets
+	Successors
 )
 
 // Remedy is one way to end a hold. In What and Command, {machine}, {cluster} and {hook} stand for names.

@@ -47,6 +47,10 @@ var Reasons = []Reason{
 			Command: `patch machine {machine} --subresource=status --type=merge -p {"status":{"nodeRef":null}}`,
 		}},
 	},
+	{
+		Name: interlockv1.NoRoomReason, WaitsFor: "a Node that its pods can go to", Event: Warning, DelaysMaintenance: true,
+		Remedies: []Remedy{{What: "Turn drain.waitForRoom off", Override: true, Policies: func(s policySpec) bool { return s.Drain.WaitForRoom != nil }}},
+	},
 	{Name: interlockv1.HookRunningReason, WaitsFor: "a MachineHook to end", Trail: Hook},
 	{
 		Name: interlockv1.WaitingForApprovalReason, WaitsFor: "a person's approval",
@@ -59,6 +63,16 @@ var Reasons = []Reason{
 	{
 		Name: interlockv1.HookNotFoundReason, WaitsFor: "a MachineHook to be created", Outlook: StallsPolicy, Event: Warning, Trail: Hook,
 		Remedies: []Remedy{{What: "Create MachineHook {hook}. To list those that exist", Command: "get machinehooks"}},
+	},
+	{
+		Name: interlockv1.SurgingReason, WaitsFor: "the successors of its pods to be Ready", Trail: Successors,
+		Remedies: []Remedy{{What: "Turn drain.surge off", Override: true, Policies: func(s policySpec) bool { return s.Drain.Surge != nil }}},
+	},
+	{
+		Name: interlockv1.LeavingLoadBalancersReason, WaitsFor: "load balancers to stop using its Node",
+		Remedies: []Remedy{{
+			What: "Lower drain.leaveLoadBalancersSeconds", Policies: func(s policySpec) bool { return s.Drain.LeaveLoadBalancersSeconds != nil },
+		}},
 	},
 	{Name: interlockv1.DrainingReason, WaitsFor: "its pods to leave", Runbook: interlockv1.DrainBlockedReason, Trail: Budgets, Remedies: giveUpDrain},
 	{Name: interlockv1.DrainBlockedReason, WaitsFor: "a pod that may not be evicted", Event: Warning, Trail: Budgets, Remedies: giveUpDrain},

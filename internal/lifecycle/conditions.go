@@ -1,10 +1,10 @@
 package lifecycle
 
 import (
-	"slices"
+	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
@@ -13,13 +13,13 @@ import (
 
 const maxMessage = 4096
 
-// nodeConditionTypes are copied from the Machine to its Node.
-var nodeConditionTypes = []string{
-	interlockv1.NodeReadyPlusPlusCondition, interlockv1.SchedulableCondition, interlockv1.RunnableCondition,
+// NodeConditionTypes are copied from the Machine to its Node.
+var NodeConditionTypes = []string{
+	interlockv1.NodeReadyPlusPlusCondition, interlockv1.SchedulableCondition, interlockv1.RunnableCondition, interlockv1.DrainingSucceededCondition,
 }
 
 // ConditionTypes are the conditions of a Machine that are Interlock's.
-var ConditionTypes = append([]string{interlockv1.HeldCondition, interlockv1.DrainingSucceededCondition}, nodeConditionTypes...)
+var ConditionTypes = append([]string{interlockv1.HeldCondition}, NodeConditionTypes...)
 
 func (l *life) setCondition(conditionType string, status metav1.ConditionStatus, reason, message string) {
 	conditions.Set(l.machine, metav1.Condition{
@@ -66,57 +66,51 @@ func (l *life) setServiceConditions() {
 		}
 	}
 
-	var notSchedulable, notRunnable, why string
+	var notSchedulable, notRunnable, whyNotSchedulable, whyNotRunnable string
 	if l.node != nil && l.node.Spec.Unschedulable {
 		notSchedulable = interlockv1.CordonedReason
 	}
-	if d := l.record.Deletion; d != nil && !d.DrainStartedAt.IsZero() {
+	deleted := l.record.Deletion != nil && !l.record.Deletion.DrainStartedAt.IsZero()
+	if deleted {
 		notRunnable = interlockv1.DrainingReason
 	}
 	if m := l.record.Maintenance; m != nil && !m.Returning {
-		notSchedulable, why = interlockv1.InMaintenanceReason, describeMaintenances(l.Maintenances)
+		spared := ""
+		if l.node != nil && !l.node.Spec.Unschedulable {
+			spared = sparedBy(l.node)
+		}
+		notSchedulable, whyNotSchedulable = l.outOfService(spared, "land")
+		whyNotRunnable = describeMaintenances(l.Maintenances)
 		if !m.DrainStartedAt.IsZero() {
-			notRunnable = interlockv1.InMaintenanceReason
-		}
-	}
-	set(interlockv1.SchedulableCondition, notSchedulable, why)
-	set(interlockv1.RunnableCondition, notRunnable, why)
-}
-
-// nodeWithConditions returns the Node with copies of the Machine's conditions, or nil if it has them already.
-func (l *life) nodeWithConditions() *corev1.Node {
-	if l.node == nil || l.clusterDeleting() {
-		return nil
-	}
-	wanted, changed := slices.Clone(l.node.Status.Conditions), false
-	for _, conditionType := range nodeConditionTypes {
-		source := conditions.Get(l.machine, conditionType)
-		at := slices.IndexFunc(wanted, func(c corev1.NodeCondition) bool { return string(c.Type) == conditionType })
-		if source == nil {
-			// Schedulable and Runnable are plain words, so only those that came with NodeReadyPlusPlus are taken for ours.
-			if at >= 0 && slices.ContainsFunc(l.node.Status.Conditions, isNodeReadyPlusPlus) {
-				wanted, changed = slices.Delete(wanted, at, at+1), true
+			if spared = l.sparedByDrains(); deleted {
+				spared = ""
 			}
-			continue
-		}
-		mirror := corev1.NodeCondition{
-			Type: corev1.NodeConditionType(conditionType), Status: corev1.ConditionStatus(source.Status), Reason: source.Reason,
-			Message: source.Message, LastTransitionTime: source.LastTransitionTime, LastHeartbeatTime: l.stamp(),
-		}
-		if at < 0 {
-			wanted, changed = append(wanted, mirror), true
-		} else if c := wanted[at]; c.Status != mirror.Status || c.Reason != mirror.Reason || c.Message != mirror.Message {
-			wanted[at], changed = mirror, true
+			notRunnable, whyNotRunnable = l.outOfService(spared, "run")
 		}
 	}
-	if !changed {
-		return nil
-	}
-	node := l.node.DeepCopy()
-	node.Status.Conditions = wanted
-	return node
+	set(interlockv1.SchedulableCondition, notSchedulable, whyNotSchedulable)
+	set(interlockv1.RunnableCondition, notRunnable, whyNotRunnable)
 }
 
-func isNodeReadyPlusPlus(c corev1.NodeCondition) bool {
-	return c.Type == interlockv1.NodeReadyPlusPlusCondition
+// outOfService gives the reason and message for a maintenance, which may spare the pods that tolerate a value.
+func (l *life) outOfService(spared, verb string) (reason, message string) {
+	if spared == "" {
+		return interlockv1.InMaintenanceReason, describeMaintenances(l.Maintenances)
+	}
+	return interlockv1.PartialMaintenanceReason, fmt.Sprintf("%s is partial: pods that tolerate %s=%s may still %s",
+		describeMaintenances(l.Maintenances), interlockv1.MaintenanceTaint, spared, verb)
+}
+
+// sparedByDrains is the exceptTolerating that all requests for a drain have in common, or "".
+func (l *life) sparedByDrains() string {
+	values := sets.New[string]()
+	for _, request := range l.Maintenances {
+		if request.Spec.Drains() {
+			values.Insert(request.Spec.ExceptTolerating)
+		}
+	}
+	if values.Len() != 1 {
+		return ""
+	}
+	return values.UnsortedList()[0]
 }

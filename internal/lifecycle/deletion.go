@@ -26,6 +26,7 @@ var deletionSteps = []func(*deletion) *stop{
 	(*deletion).restoreSetReference,
 	(*deletion).spareNamesake,
 	(*deletion).waitOutSilence,
+	(*deletion).waitForRoom,
 	(*deletion).runPreDrainHooks,
 	(*deletion).drainNode,
 	(*deletion).waitForClusterAPI,

@@ -12,6 +12,7 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/drain"
+	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/text"
 )
 
@@ -35,6 +36,9 @@ func (d *deletion) drainNode() *stop {
 		}
 	}
 	if !d.settled() && d.Rules.Drain.By != interlockv1.DrainByClusterAPI {
+		if s := d.publishDisplacement(); s != nil {
+			return s
+		}
 		if s := d.pursueDrain(); s != nil {
 			return s
 		}
@@ -45,6 +49,9 @@ func (d *deletion) drainNode() *stop {
 
 // startDrain starts the clock. It notes the workloads to wait for now, while their pods can still be seen.
 func (d *deletion) startDrain() *stop {
+	if s := d.noteDisplacement(); s != nil {
+		return s
+	}
 	if d.Rules.Drain.WaitForWorkloads && d.node != nil {
 		if s := d.cordon(); s != nil {
 			return s
@@ -71,14 +78,23 @@ func (d *deletion) pursueDrain() *stop {
 	case external:
 		mode = drain.Observe
 	}
+	care := d.care()
+	if giveUp || mode == drain.Force {
+		care = policy.Care{}
+	}
 
-	report, s := only(d.drain(Pass{Mode: mode, StartedAt: d.progress.DrainStartedAt.Time}))
+	report, s := only(d.drain(care, Pass{Mode: mode, StartedAt: d.progress.DrainStartedAt.Time}))
 	d.stuckOn = report.Failing.Nodes
+	if report.Unplaced {
+		var pool Answer
+		pool, s = d.ask(ReadPeers{})
+		d.blame(pool.Peers)
+	}
 	switch {
 	case s != nil && giveUp && s.trouble.is(Unreachable):
 		d.abandonPods("The drain timed out unchecked: " + unreachable)
 	case s != nil:
-		return d.reportDrainTrouble(s)
+		return d.reportStoppedDrain(s)
 	case report.Empty:
 		d.sawEmpty = true
 		d.setOutcome(success, report.Message)
@@ -95,10 +111,8 @@ func (d *deletion) pursueDrain() *stop {
 			"%s. It ends when the Node is empty, or is annotated %s=true", report.Message, interlockv1.DrainCompleteAnnotation))
 	case timedOut && mode != drain.Force:
 		return d.unfinished(interlockv1.DrainTimedOutReason, report.Message+". The drain has timed out, and onTimeout Hold keeps the instance until it ends")
-	case report.Blocked:
-		return d.unfinished(interlockv1.DrainBlockedReason, report.Message)
 	default:
-		return d.unfinished(interlockv1.DrainingReason, report.Message)
+		return d.unfinished(progressOf(report))
 	}
 	return nil
 }
@@ -128,6 +142,10 @@ func (d *deletion) followClusterAPI() *stop {
 	}
 	if d.drained() {
 		d.drainAgain()
+	}
+	if d.care().Surge && slices.Contains(d.progress.Removed, interlockv1.DrainAnnotation) {
+		// Cluster API alone would never get past the budget of a single replica.
+		return d.pursueDrain()
 	}
 	d.stuckOn = report.Failing.Nodes
 	switch {

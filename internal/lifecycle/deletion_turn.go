@@ -32,7 +32,7 @@ func (d *deletion) waitForTurn() *stop {
 		if decision.OverCap {
 			d.warn(interlockv1.TooManyExcludedReason, "It is replaced despite its exclusion, because its pool has as many excluded Machines as exclude.max allows")
 		}
-		if decision.Unreplaced {
+		if d.progress.Unreplaced = decision.Unreplaced; decision.Unreplaced {
 			d.warn("GoingBeforeReplacement", "%s can make no replacement until this Machine is gone, so it goes first", d.Board.Owner)
 		}
 		d.lift(interlockv1.WaitForReplacementAnnotation)

@@ -7,15 +7,54 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/drain"
+	"github.com/capi-interlock/interlock/internal/policy"
 )
 
 // drain is the one way in which pods leave a Node, for a deletion and for a maintenance alike. A step that has to
 // come before any eviction belongs here. It returns a report for each pass.
-func (l *life) drain(passes ...Pass) ([]drain.Report, *stop) {
-	if s := l.cordon(); s != nil {
+func (l *life) drain(care policy.Care, passes ...Pass) ([]drain.Report, *stop) {
+	// A maintenance has closed the Node already, and in its own way.
+	if passes[0].Maintenance == nil {
+		if s := l.cordon(); s != nil {
+			return nil, s
+		}
+	}
+	switch leaves, s := l.hasToLeaveLoadBalancers(care, passes); {
+	case s != nil:
+		return nil, s
+	case leaves:
+		reports, s := l.surge(care, rehearsal(passes))
+		if s != nil || !rehearsed(passes, reports) {
+			return reports, s
+		}
+		if s := l.leaveLoadBalancers(); s != nil {
+			return nil, s
+		}
+	}
+	if s := l.waitForLoadBalancers(care, passes); s != nil {
 		return nil, s
 	}
-	return l.goOverPods(passes...)
+	return l.surge(care, passes)
+}
+
+// care is what is to come before evictions. A remediation has no time for it.
+func (l *life) care() policy.Care {
+	if d := l.record.Deletion; d != nil && d.Cause == interlockv1.CauseRemediation {
+		return policy.Care{}
+	}
+	return l.Rules.Drain.Care
+}
+
+// progressOf gives the reason and message of a pass that has left pods.
+func progressOf(report drain.Report) (reason, message string) {
+	switch {
+	case report.Blocked:
+		return interlockv1.DrainBlockedReason, report.Message
+	case report.Surging:
+		return interlockv1.SurgingReason, report.Message + ". To go on without, turn off the policy's drain.surge"
+	default:
+		return interlockv1.DrainingReason, report.Message
+	}
 }
 
 // look reports on the Node's pods and changes nothing.
@@ -54,11 +93,14 @@ func (l *life) uncordon() *stop {
 	return l.do(Uncordon{})
 }
 
-// reportDrainTrouble says that nothing is known of a drain, if that is why it has stopped.
-func (l *life) reportDrainTrouble(s *stop) *stop {
-	if s.trouble != nil {
+// reportStoppedDrain says why a drain has stopped short of a pass: it waits, or nothing is known of it.
+func (l *life) reportStoppedDrain(s *stop) *stop {
+	switch {
+	case s.trouble != nil:
 		hold := holdFor(s.trouble)
 		l.setCondition(interlockv1.DrainingSucceededCondition, metav1.ConditionUnknown, hold.Reason, hold.Message)
+	case s.hold != nil:
+		l.setCondition(interlockv1.DrainingSucceededCondition, metav1.ConditionFalse, s.hold.Reason, s.hold.Message)
 	}
 	return s
 }

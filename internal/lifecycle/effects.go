@@ -2,18 +2,12 @@ package lifecycle
 
 import (
 	"fmt"
-	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/drain"
-	"github.com/capi-interlock/interlock/internal/gate"
-	"github.com/capi-interlock/interlock/internal/hook"
-	"github.com/capi-interlock/interlock/internal/inspect"
 	"github.com/capi-interlock/interlock/internal/state"
 )
 
@@ -54,6 +48,17 @@ type (
 		Workloads []state.Workload
 		Since     time.Time
 	}
+	// ReadPeers looks at the other Machines of the Machine's owner.
+	ReadPeers struct{}
+	// CheckFit finds out whether the pods of a drain that has yet to start would fit other Nodes.
+	CheckFit struct {
+		Pass Pass
+		To   drain.Destinations
+	}
+	// FindUnplaced finds the pods of these workloads that have no Node.
+	FindUnplaced struct{ Workloads []state.Workload }
+	// FindBalanced looks for another Node that load balancers can use.
+	FindBalanced struct{}
 	// Claim takes what the board has granted, and keeps the board from withdrawing that while it is stored.
 	Claim struct{}
 )
@@ -75,6 +80,8 @@ type (
 	Uncordon struct{}
 	// Drain goes over the Node's pods once for each pass. If all passes are drain.Observe, it only looks.
 	Drain struct{ Passes []Pass }
+	// PutBack returns the Node's surged pods to their ReplicaSets.
+	PutBack struct{}
 	// StepHook takes one step of a hook's run.
 	StepHook struct{ HookRun }
 	// AbandonHook stops a run that is no longer wanted.
@@ -86,12 +93,7 @@ type (
 )
 
 // Pass is one pass of a Drain.
-type Pass struct {
-	Mode      drain.Mode
-	StartedAt time.Time
-	// Maintenance is nil for a deletion.
-	Maintenance *interlockv1.MaintenanceDrain
-}
+type Pass = drain.Order
 
 // HookRun is one hook on this Machine. See hook.Request.
 type HookRun struct {
@@ -110,6 +112,11 @@ func (CheckGates) key() string     { return "check gates" }
 func (CountDegraded) key() string  { return "count degraded" }
 func (CallRoll) key() string       { return "call roll" }
 func (CheckWorkloads) key() string { return "check workloads" }
+func (ReadPeers) key() string      { return "read peers" }
+func (e CheckFit) key() string     { return "check fit" + keyOf(e.Pass) }
+func (FindUnplaced) key() string   { return "find unplaced" }
+func (FindBalanced) key() string   { return "find balanced" }
+func (PutBack) key() string        { return "put back" }
 func (Claim) key() string          { return "claim" }
 func (e WriteNode) key() string    { return "write Node for " + e.Purpose }
 func (Cordon) key() string         { return "cordon" }
@@ -122,9 +129,14 @@ func (Delete) key() string         { return "delete" }
 func (e Drain) key() string {
 	key := "drain"
 	for _, pass := range e.Passes {
-		key += fmt.Sprintf(" %d/%d/%t", pass.Mode, pass.StartedAt.UnixNano(), pass.Maintenance != nil)
+		key += keyOf(pass)
 	}
 	return key
+}
+
+// keyOf tells maintenances apart by their address in the facts, which is the same for a whole reconcile.
+func keyOf(pass Pass) string {
+	return fmt.Sprintf(" %d/%d/%p/%t/%t", pass.Mode, pass.StartedAt.UnixNano(), pass.Maintenance, pass.Surge, pass.MayTakeOut)
 }
 
 func (ReadNode) reach() reach       { return onlyLooks }
@@ -134,10 +146,15 @@ func (CheckGates) reach() reach     { return onlyLooks }
 func (CountDegraded) reach() reach  { return onlyLooks }
 func (CallRoll) reach() reach       { return onlyLooks }
 func (CheckWorkloads) reach() reach { return onlyLooks }
+func (ReadPeers) reach() reach      { return onlyLooks }
+func (CheckFit) reach() reach       { return onlyLooks }
+func (FindUnplaced) reach() reach   { return onlyLooks }
+func (FindBalanced) reach() reach   { return onlyLooks }
 func (Claim) reach() reach          { return onlyLooks }
 func (WriteNode) reach() reach      { return changes }
 func (Cordon) reach() reach         { return changes }
 func (Uncordon) reach() reach       { return changes }
+func (PutBack) reach() reach        { return changes }
 func (StepHook) reach() reach       { return changes }
 func (AbandonHook) reach() reach    { return changes }
 func (WriteCluster) reach() reach   { return changes }
@@ -150,72 +167,4 @@ func (e Drain) reach() reach {
 		}
 	}
 	return onlyLooks
-}
-
-// Answer is what an effect came to. Each effect sets only the fields that are about it.
-type Answer struct {
-	Trouble *Trouble
-	// Node and Cluster are set by an effect that has read or written them. They replace those in the facts.
-	Node    *NodeView
-	Cluster *clusterv1.Cluster
-
-	// Policies are names.
-	Policies []string
-	Pool     PoolView
-	// Gates are by gate.ID.
-	Gates map[string]gate.Result
-	// Degraded counts the degraded Nodes among a Cluster's Machines.
-	Degraded, Machines int
-	Roll               inspect.Roll
-	Shortfall          drain.Shortfall
-	Claimed            bool
-	// Reports has one for each pass.
-	Reports []drain.Report
-	Hook    hook.Progress
-}
-
-// PoolView is what is known of the Machine's owner.
-type PoolView struct {
-	Owner state.Owner
-	// Exists is false if no owner would replace the Machine.
-	Exists bool
-	// Revision names the owner's current template, if that can be told.
-	Revision string
-	// Set refers to the MachineSet that makes its Machines now, if there is one.
-	Set *metav1.OwnerReference
-	// Outdated is about the Machine. InOldSet is set if it is outdated and has a MachineSet.
-	Outdated, InOldSet bool
-	// HealthChecked is set if a MachineHealthCheck selects the Machine.
-	HealthChecked bool
-}
-
-// Answers has the answers to the effects of one reconcile.
-type Answers map[string]answered
-
-type answered struct {
-	Answer
-	reach reach
-}
-
-func (a Answers) to(effect Effect) (Answer, bool) {
-	found, exists := a[effect.key()]
-	return found.Answer, exists
-}
-
-// Learn adds an effect's answer to the facts. What was seen before a change is forgotten, and has to be looked at
-// again: a Node that was empty before a hook ran need not be empty after it.
-func (f *Facts) Learn(effect Effect, answer Answer) {
-	answers := Answers{}
-	maps.Copy(answers, f.Answers)
-	if effect.reach() != onlyLooks {
-		maps.DeleteFunc(answers, func(_ string, a answered) bool { return a.reach != changes })
-	}
-	answers[effect.key()] = answered{answer, effect.reach()}
-	f.Answers = answers
-	if answer.Node != nil {
-		f.Node = *answer.Node
-	}
-	if answer.Cluster != nil {
-		f.Cluster = answer.Cluster
-	}
 }

@@ -26,6 +26,8 @@ func (l *life) enrol() *stop {
 	}
 	if l.damage != nil {
 		l.warn(interlockv1.StateDamagedReason, "%v. Interlock has started a new record", l.damage)
+		// The old one may have said so, and to look costs little.
+		l.record.Surged = l.Rules.Drain.Care.Surge
 	}
 	if s := l.confirmLostPolicies(); s != nil {
 		return s

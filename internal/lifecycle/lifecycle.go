@@ -30,10 +30,12 @@ var phases = []func(*life) *stop{
 	(*life).beginMaintenance,
 	(*life).judgeReadiness,
 	(*life).runBoardsGateHooks,
+	(*life).reopenNode,
 	(*life).endMaintenance,
 	(*life).guardControlPlane,
 	(*life).deleteAgainAfterMove,
 	(*life).followDeletion,
+	(*life).putSurgedPodsBack,
 }
 
 // Step decides as far as the facts allow. It changes nothing that it is given.
@@ -69,6 +71,9 @@ type life struct {
 	// damage is why the stored record could not be read.
 	damage error
 	node   *corev1.Node
+
+	// evictionsOver is set once a maintenance's drain has finished, or has run out of time.
+	evictionsOver bool
 
 	held   *Hold
 	notes  []Note

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -22,7 +21,14 @@ func (l *life) beginMaintenance() *stop {
 	if !l.inService() || (l.deleting() && (l.record.Maintenance == nil || l.damage != nil)) {
 		return nil
 	}
-	drains := slices.DeleteFunc(slices.Clone(l.Maintenances), func(m interlockv1.MachineMaintenance) bool { return !m.Spec.Drains() })
+	var drains, others []*interlockv1.MachineMaintenance
+	for i := range l.Maintenances {
+		if request := &l.Maintenances[i]; request.Spec.Drains() {
+			drains = append(drains, request)
+		} else {
+			others = append(others, request)
+		}
+	}
 	if len(drains) == 0 {
 		conditions.Delete(l.machine, interlockv1.DrainingSucceededCondition)
 	}
@@ -33,7 +39,7 @@ func (l *life) beginMaintenance() *stop {
 
 	hasSlot := l.record.Maintenance != nil && !l.record.Maintenance.DrainStartedAt.IsZero()
 	if len(drains) > 0 && !hasSlot && !l.deleting() {
-		decision, s := l.decision(replacement.AsksForSlot)
+		decision, s := l.askForSlot(drains)
 		switch {
 		case s.pending() || (s != nil && s.trouble != nil):
 			return s.withHold()
@@ -45,14 +51,24 @@ func (l *life) beginMaintenance() *stop {
 		hasSlot = decision.Go
 	}
 	// A request that waits for its slot does not cordon meanwhile, or the budget would not protect capacity.
-	if !hasSlot && len(drains) == len(l.Maintenances) && l.record.Maintenance == nil {
+	if !hasSlot && len(others) == 0 && l.record.Maintenance == nil {
 		return nil
 	}
+	inForce := slices.Concat(drains, others)
 	if !hasSlot {
-		drains = nil
+		if drains = nil; len(others) > 0 {
+			inForce = others
+		}
 	}
 	l.recordMaintenance(len(drains) > 0)
-	return l.leaveService(drains)
+	return l.leaveService(inForce, drains)
+}
+
+func (l *life) askForSlot(drains []*interlockv1.MachineMaintenance) (replacement.Decision, *stop) {
+	if s := l.waitForRoomToMaintain(drains); s != nil {
+		return replacement.Decision{}, s
+	}
+	return l.decision(replacement.AsksForSlot)
 }
 
 func (l *life) recordMaintenance(draining bool) {
@@ -75,14 +91,14 @@ func (l *life) recordMaintenance(draining bool) {
 	l.record.Add(l.machine, clusterv1.MachineSkipRemediationAnnotation, "")
 }
 
-// leaveService cordons the Node, and drains it for those requests.
-func (l *life) leaveService(drains []interlockv1.MachineMaintenance) *stop {
+// leaveService closes the Node for the requests in force, and drains it for some of them.
+func (l *life) leaveService(inForce, drains []*interlockv1.MachineMaintenance) *stop {
 	if l.node == nil {
 		return troubled(l.Node.Trouble)
 	}
 	s := l.guardFromAutoscaler(true)
 	if s == nil {
-		s = l.cordon()
+		s = l.closeNode(inForce)
 	}
 	if s != nil {
 		return s
@@ -143,29 +159,6 @@ func (l *life) endMaintenance() *stop {
 func (l *life) mayReturn() bool {
 	return l.record.Maintenance.Returning && l.node != nil && readiness.IsReady(l.node) &&
 		!readiness.RecordOf(l.node, readiness.ScopeOf(l.machine, l.record, l.node)).PassedAt.Time.IsZero()
-}
-
-// guardFromAutoscaler disables scale-down of the Node, or takes that back if it was Interlock's doing.
-func (l *life) guardFromAutoscaler(guard bool) *stop {
-	if l.node == nil || (!guard && !metav1.HasAnnotation(l.node.ObjectMeta, interlockv1.ScaleDownGuardAnnotation)) {
-		return nil
-	}
-	node := l.node.DeepCopy()
-	setScaleDownGuard(node, guard)
-	return l.writeNode(WriteNode{Purpose: toGuard, Wanted: node})
-}
-
-func setScaleDownGuard(node *corev1.Node, guard bool) {
-	if guard && node.Annotations[interlockv1.AutoscalerScaleDownDisabledAnnotation] == "true" {
-		return
-	}
-	for _, key := range []string{interlockv1.AutoscalerScaleDownDisabledAnnotation, interlockv1.ScaleDownGuardAnnotation} {
-		if guard {
-			metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, "true")
-		} else {
-			delete(node.Annotations, key)
-		}
-	}
 }
 
 // describeMaintenances names the requests and their reasons.

@@ -11,18 +11,24 @@ import (
 )
 
 // drainForMaintenance makes one pass for each request, so that one that is stuck does not keep the others' pods.
-func (l *life) drainForMaintenance(requests []interlockv1.MachineMaintenance) *stop {
+func (l *life) drainForMaintenance(requests []*interlockv1.MachineMaintenance) *stop {
 	started := l.record.Maintenance.DrainStartedAt.Time
 	passes := make([]Pass, len(requests))
 	for i := range requests {
-		passes[i] = Pass{Mode: drain.Evict, StartedAt: started, Maintenance: &requests[i].Spec.Drain}
-		if deadline := evictionDeadline(&requests[i], started); !deadline.IsZero() && l.reached(deadline) {
+		passes[i] = Pass{Mode: drain.Evict, StartedAt: started, Maintenance: &requests[i].Spec}
+		if deadline := evictionDeadline(requests[i], started); !deadline.IsZero() && l.reached(deadline) {
 			passes[i].Mode = drain.Observe
 		}
 	}
-	reports, s := l.drain(passes...)
+	reports, s := l.drain(l.care(), passes...)
 	if s != nil {
-		return l.reportDrainTrouble(s)
+		// Held is about the Machine's deletion. A maintenance's wait shows in DrainingSucceeded.
+		l.reportStoppedDrain(s).hold = nil
+		return s
+	}
+	l.evictionsOver = true
+	for i, report := range reports {
+		l.evictionsOver = l.evictionsOver && (report.Empty || passes[i].Mode == drain.Observe)
 	}
 	reason, message := summarizeMaintenance(requests, passes, reports)
 	l.setCondition(interlockv1.DrainingSucceededCondition, statusOf(reason == interlockv1.DrainedReason), reason, message)
@@ -44,21 +50,19 @@ func evictionDeadline(request *interlockv1.MachineMaintenance, started time.Time
 }
 
 // summarizeMaintenance gives the reason and message of DrainingSucceeded: those of the first unfinished pass, if any.
-func summarizeMaintenance(requests []interlockv1.MachineMaintenance, passes []Pass, reports []drain.Report) (reason, message string) {
-	reason, message = interlockv1.PartiallyDrainedReason, "The pods of the podSelector are gone. Others were left running"
+func summarizeMaintenance(requests []*interlockv1.MachineMaintenance, passes []Pass, reports []drain.Report) (reason, message string) {
+	reason, message = interlockv1.PartiallyDrainedReason, "The pods that were to be evicted are gone. Others were left running"
 	for i, report := range reports {
-		switch selector := requests[i].Spec.Drain.PodSelector; {
+		switch {
 		case report.Empty:
-			if selector == nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
+			if requests[i].Spec.DrainsAll() {
 				reason, message = interlockv1.DrainedReason, report.Message
 			}
 		case passes[i].Mode == drain.Observe:
 			return interlockv1.DrainTimedOutReason, fmt.Sprintf(
 				"%s. To go on evicting, raise drain.deadlineSeconds of MachineMaintenance %s", report.Message, requests[i].Name)
-		case report.Blocked:
-			return interlockv1.DrainBlockedReason, report.Message
 		default:
-			return interlockv1.DrainingReason, report.Message
+			return progressOf(report)
 		}
 	}
 	return reason, message

@@ -26,12 +26,12 @@ func maintenanceOver(s *scene) { s.Maintenances = nil }
 
 var (
 	cordonAsked = asked(interlockv1.MachineMaintenanceSpec{Schedulable: new(false)})
+	slotGranted = boardSays(replacement.Decision{Question: replacement.AsksForSlot, Go: true})
 	drainAsked  = asked(interlockv1.MachineMaintenanceSpec{Runnable: new(false)})
 )
 
 func TestMaintenance(t *testing.T) {
 	const skip = clusterv1.MachineSkipRemediationAnnotation
-	hasSlot := boardSays(replacement.Decision{Question: replacement.AsksForSlot, Go: true})
 	noSlot := boardSays(replacement.Decision{Question: replacement.AsksForSlot, Reason: interlockv1.WaitingForDrainSlotReason})
 	withDeadline := asked(interlockv1.MachineMaintenanceSpec{Runnable: new(false), Drain: interlockv1.MaintenanceDrain{DeadlineSeconds: new(int32(60))}})
 	ended := all(serving, cordonAsked, reconciled, maintenanceOver)
@@ -42,10 +42,10 @@ func TestMaintenance(t *testing.T) {
 		"a drain asks for one":          when(serving, drainAsked).expect(asksBoard, makes()),
 		"and cordons nothing till then": when(serving, drainAsked, noSlot).expect(heldFor(interlockv1.WaitingForDrainSlotReason), makes()),
 		"unless another request does":   when(serving, drainAsked, cordonAsked, noSlot).expect(heldFor(interlockv1.WaitingForDrainSlotReason), makes("WriteNode", "Cordon")),
-		"with its slot it drains": when(serving, drainAsked, hasSlot).
+		"with its slot it drains": when(serving, drainAsked, slotGranted).
 			expect(makes("WriteNode", "Cordon", "Evict"), drainIs("True Drained"), reports(interlockv1.RunnableCondition, "False InMaintenance")),
-		"it keeps its slot":                 when(serving, drainAsked, hasSlot, podsLeft, reconciled, noSlot).expect(makes("Evict"), notHeld(interlockv1.NotHeldReason)),
-		"evictions end at a deadline":       when(serving, withDeadline, hasSlot, podsLeft, reconciled, after(time.Hour)).expect(makes(), drainIs("False DrainTimedOut")),
+		"it keeps its slot":                 when(serving, drainAsked, slotGranted, podsLeft, reconciled, noSlot).expect(makes("Evict"), notHeld(interlockv1.NotHeldReason)),
+		"evictions end at a deadline":       when(serving, withDeadline, slotGranted, podsLeft, reconciled, after(time.Hour)).expect(makes(), drainIs("False DrainTimedOut")),
 		"none begins on a deleting Machine": when(waiting, reconciled, cordonAsked).expect(makes()),
 
 		"the pass from before does not count": when(ended, agentFails).expect(cordoned, recordField("Round", 1), has(skip)),
@@ -57,6 +57,26 @@ func TestMaintenance(t *testing.T) {
 			expect(lacks(skip), recordField("Maintenance.GivenUp", true), recordField("Round", 1)),
 		"someone else's cordon stays": when(withNode(func(node *corev1.Node) { node.Spec.Unschedulable = true }), ended, reconciled).
 			expect(cordoned, recordField("Maintenance", BeNil())),
+	})
+}
+
+func TestExceptTolerating(t *testing.T) {
+	sparing := func(value string) act {
+		return asked(interlockv1.MachineMaintenanceSpec{Runnable: new(false), ExceptTolerating: value})
+	}
+	partial := all(serving, sparing("batch"), slotGranted, reconciled)
+	tainted, cordoned := nodeField("Spec.Taints", ConsistOf(drain.MaintenanceTaint("batch"))), nodeField("Spec.Unschedulable", true)
+	untainted := nodeField("Spec.Taints", BeEmpty())
+	tell(t, map[string]story{
+		"a taint takes the cordon's place": when(partial).expect(tainted, Not(cordoned), drainIs("False PartiallyDrained"),
+			reports(interlockv1.SchedulableCondition, "False PartialMaintenance", "=batch may still land"),
+			reports(interlockv1.RunnableCondition, "False PartialMaintenance", "=batch may still run")),
+		"a full request cordons":        when(partial, drainAsked).expect(cordoned, untainted, reports(interlockv1.RunnableCondition, "False InMaintenance")),
+		"until it ends":                 when(partial, drainAsked, reconciled, maintenanceOver, sparing("batch")).expect(tainted, Not(cordoned)),
+		"so do two that spare others":   when(partial, sparing("ci")).expect(cordoned, untainted),
+		"and a deletion":                when(partial, deleted, letGo, podsLeft).expect(cordoned, reports(interlockv1.SchedulableCondition, "False InMaintenance")),
+		"the start-up taint takes over": when(partial, maintenanceOver, agentFails).expect(nodeField("Spec.Taints", ConsistOf(HaveField("Key", interlockv1.NotReadyTaint)))),
+		"until the gates pass":          when(partial, maintenanceOver, reconciled, reconciled).expect(untainted, recordField("Maintenance", BeNil())),
 	})
 }
 
@@ -106,8 +126,9 @@ func TestSummarizeMaintenance(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := len(test.passes)
-			requests, passes, reports := make([]interlockv1.MachineMaintenance, n), make([]Pass, n), make([]drain.Report, n)
+			requests, passes, reports := make([]*interlockv1.MachineMaintenance, n), make([]Pass, n), make([]drain.Report, n)
 			for i, p := range test.passes {
+				requests[i] = &interlockv1.MachineMaintenance{Spec: interlockv1.MachineMaintenanceSpec{Runnable: new(false)}}
 				requests[i].Spec.Drain.PodSelector, passes[i].Mode, reports[i] = p.selector, p.mode, p.report
 			}
 			reason, _ := summarizeMaintenance(requests, passes, reports)

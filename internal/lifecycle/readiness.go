@@ -25,6 +25,9 @@ const (
 	toRelease = "release"
 	toGuard   = "the autoscaler"
 	toMark    = "a hold"
+	toTaint   = "a maintenance's taint"
+	toLeave   = "leaving load balancers"
+	toReopen  = "the end of a drain"
 )
 
 // judgeReadiness keeps the Node's taints and record, and the NodeReadyPlusPlus condition.
@@ -144,7 +147,8 @@ func (l *life) writeVerdict(facts readiness.Facts, verdict readiness.Verdict) *s
 
 // writeNode does nothing if the Node is already as wanted.
 func (l *life) writeNode(write WriteNode) *stop {
-	if equality.Semantic.DeepEqual(l.node.Spec, write.Wanted.Spec) && maps.Equal(l.node.Annotations, write.Wanted.Annotations) {
+	if equality.Semantic.DeepEqual(l.node.Spec, write.Wanted.Spec) && maps.Equal(l.node.Labels, write.Wanted.Labels) &&
+		maps.Equal(l.node.Annotations, write.Wanted.Annotations) {
 		return nil
 	}
 	return l.do(write)

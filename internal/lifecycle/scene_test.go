@@ -124,7 +124,7 @@ func (s *scene) Do(_ context.Context, facts Facts, effect Effect) (Answer, error
 func describeChange(kind string, effect Effect) string {
 	switch e := effect.(type) {
 	case Drain:
-		return map[drain.Mode]string{drain.Force: "Force", drain.Evict: "Evict", drain.Observe: "Evict"}[e.Passes[0].Mode]
+		return map[drain.Mode]string{drain.Force: "Force", drain.Evict: "Evict", drain.Observe: "Evict", drain.Rehearse: "Rehearse"}[e.Passes[0].Mode]
 	case StepHook:
 		return "hook " + e.Name
 	default:

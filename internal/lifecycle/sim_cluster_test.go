@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -63,6 +64,8 @@ type instance struct {
 	pods       int
 	// guarded pods have a budget that allows no eviction.
 	guarded bool
+	// lone is set if a pod needs a successor, out while that is out of its ReplicaSet, and succeeded once it has one.
+	lone, out, succeeded bool
 	// hooksDone are the hooks that have run to their end, by key.
 	hooksDone map[string]bool
 
@@ -89,11 +92,20 @@ func newSim(seed uint64, seen map[string]int) *sim {
 	if s.oneIn(5) {
 		spec.Drain.By = interlockv1.DrainByClusterAPI
 	}
+	if s.oneIn(2) {
+		careFully(&spec.Drain)
+	}
 	if s.oneIn(4) {
 		spec.Replacement.Freezes = []interlockv1.Freeze{{From: metav1.NewTime(s.now), Until: metav1.NewTime(s.now.Add(time.Hour))}}
 	}
 	s.restart()
 	return s
+}
+
+const leaveSeconds = 5
+
+func careFully(d *interlockv1.Drain) {
+	d.Surge, d.LeaveLoadBalancersSeconds = new(true), new(int32(leaveSeconds))
 }
 
 func (s *sim) oneIn(n int) bool { return s.IntN(n) == 0 }
@@ -225,7 +237,7 @@ func (s *sim) runKubelet(name string) bool {
 		i.node = newNode(name, s.now, startUpTaint)
 		s.editNode(name, func(node *corev1.Node) { node.Labels = nil })
 	case i.node != nil && readiness.IsReady(i.node) && !agentRuns(i.node):
-		s.editNode(name, func(node *corev1.Node) { node.Labels = maps.Clone(agentGate.MatchLabels) })
+		s.editNode(name, func(node *corev1.Node) { node.Labels = labels.Merge(node.Labels, agentGate.MatchLabels) })
 	default:
 		return false
 	}
@@ -239,13 +251,26 @@ func (s *sim) runScheduler(name string) bool {
 	if i.node == nil || i.pods > 0 || i.node.Spec.Unschedulable || readiness.HasTaint(i.node, interlockv1.NotReadyTaint) || !readiness.IsReady(i.node) {
 		return false
 	}
+	i.lone = true
 	s.setPods(name, 2)
+	return true
+}
+
+// runSuccessor gets Ready, unless the pods are guarded.
+func (s *sim) runSuccessor(name string) bool {
+	i := s.instances[name]
+	if !i.out || i.succeeded || i.guarded {
+		return false
+	}
+	i.succeeded = true
+	s.manager.wake(name)
 	return true
 }
 
 // evict takes one pod, so that a drain takes several passes. A dead Node confirms nothing.
 func (s *sim) evict(name string) {
 	if i := s.instances[name]; i.pods > 0 && !i.guarded && readiness.IsReady(i.node) {
+		i.lone, i.out, i.succeeded = false, false, false
 		s.setPods(name, i.pods-1)
 	}
 }

@@ -66,7 +66,7 @@ func (m *manager) meanwhile() {
 func (s *sim) actOnce() bool {
 	actors := []func() bool{s.manager.work, s.manager.work, s.manager.syncCache, s.runOwner}
 	for _, name := range s.names() {
-		for _, actor := range []func(string) bool{s.runKubelet, s.runScheduler, s.runClusterAPI, s.manager.answerCall} {
+		for _, actor := range []func(string) bool{s.runKubelet, s.runScheduler, s.runSuccessor, s.runClusterAPI, s.manager.answerCall} {
 			actors = append(actors, func() bool { return actor(name) })
 		}
 	}
@@ -205,6 +205,7 @@ func wholeLife(f faults, broken mutant) *sim {
 	s := newSim(0, map[string]int{})
 	s.broken, s.faults = broken, f
 	s.policy.Spec.Drain.By, s.policy.Spec.Replacement.Freezes = interlockv1.DrainByInterlock, nil
+	careFully(&s.policy.Spec.Drain)
 	for _, act := range []func(){
 		func() {},
 		func() { s.setMaintenance("m01", &interlockv1.MachineMaintenanceSpec{Runnable: new(false)}) },

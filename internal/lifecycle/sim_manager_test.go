@@ -255,7 +255,9 @@ func (r *reconcile) Do(_ context.Context, facts Facts, effect Effect) (answer An
 	point, node := reflect.TypeOf(effect).Name(), facts.Node.Node
 	switch e := effect.(type) {
 	case WriteNode:
-		return r.writeNode(point, node, func(n *corev1.Node) { n.Spec, n.Annotations = e.Wanted.Spec, e.Wanted.Annotations })
+		return r.writeNode(point, node, func(n *corev1.Node) {
+			n.Spec, n.Labels, n.Annotations = e.Wanted.Spec, e.Wanted.Labels, e.Wanted.Annotations
+		})
 	case Cordon:
 		return r.writeNode(point, node, cordonedByUs)
 	case Uncordon:
@@ -291,6 +293,13 @@ func (r *reconcile) Do(_ context.Context, facts Facts, effect Effect) (answer An
 			answer.Trouble = outage
 		}
 		r.rollCallers.Insert(r.name)
+	case FindBalanced:
+		answer.Balanced = true
+	case PutBack:
+		if i := r.instances[r.name]; i.out {
+			i.out, i.succeeded = false, false
+			r.seen["put back"]++
+		}
 	case CheckWorkloads, ReadPool:
 	default:
 		return answer, fmt.Errorf("the model has no %T", effect)
@@ -305,6 +314,16 @@ func (r *reconcile) pass(pass Pass) drain.Report {
 	}
 	if i.pods == 0 {
 		return drain.Report{Empty: true, Message: "empty"}
+	}
+	if pass.Mode != drain.Observe && pass.Surge && i.lone && !i.succeeded {
+		if pass.MayTakeOut {
+			r.checkTakeOut(r.name)
+			i.out = true
+		}
+		return drain.Report{Surging: true, NeedsTakeOut: true, Message: "a pod is kept"}
+	}
+	if pass.Mode == drain.Rehearse {
+		return drain.Report{Blocked: i.guarded, Rehearsed: !i.guarded, Message: "pods are left"}
 	}
 	if pass.Mode != drain.Observe {
 		r.checkEviction(r.name, pass)

@@ -28,6 +28,7 @@ const (
 	nothingStranded    = "nothing is stranded"
 	onlyItsOwnThings   = "only its own things"
 	noStateInMemory    = "no state in memory"
+	unnoticed          = "applications do not notice"
 )
 
 type violation struct{ promise, detail string }
@@ -38,6 +39,8 @@ type history struct {
 	enrolled, opened bool
 	// worthlessAt and replacedAt are when it was last so that it had nothing to protect, and no replacement to wait for.
 	worthlessAt, replacedAt time.Time
+	// leftAt is since when its Node has been out of load balancers.
+	leftAt time.Time
 	// evicted is set once Interlock has evicted a pod for this deletion.
 	evicted, cordonedByOthers bool
 }
@@ -188,6 +191,11 @@ func (s *sim) checkNodeWrite(name string, before, after *corev1.Node) {
 	case gains(before, after, interlockv1.NotReadyTaint) && recordOf(m).Round == 0:
 		s.fail(noStateInMemory, "Node %s had passed, and was tainted again with no new round of gates on record", name)
 	}
+	if !metav1.HasLabel(after.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
+		i.leftAt = time.Time{}
+	} else if i.leftAt.IsZero() {
+		i.leftAt = s.now
+	}
 	if !before.Spec.Unschedulable && after.Spec.Unschedulable && m.DeletionTimestamp == nil && recordOf(m).Maintenance == nil {
 		s.fail(noStateInMemory, "Node %s was cordoned, and its Machine does not say why", name)
 	}
@@ -196,8 +204,17 @@ func (s *sim) checkNodeWrite(name string, before, after *corev1.Node) {
 	}
 }
 
+func (s *sim) checkTakeOut(name string) {
+	if s.seen["taken out"]++; !recordOf(s.machines[name]).Surged {
+		s.fail(noStateInMemory, "a pod of %s was taken out before the record said so", name)
+	}
+}
+
 func (s *sim) checkEviction(name string, pass Pass) {
 	m, i := s.machines[name], s.instances[name]
+	if care := s.policies().Merge().Drain.Care; care.Surge && ((i.lone && !i.succeeded) || i.leftAt.IsZero() || s.now.Sub(i.leftAt) < leaveSeconds*time.Second) {
+		s.fail(unnoticed, "a pod of %s was evicted with no successor, or while load balancers used its Node", name)
+	}
 	if pass.Maintenance != nil {
 		s.seen["evicted for maintenance"]++
 		if !hasSlot(m) {
@@ -239,7 +256,8 @@ func (s *sim) checkAtRest() {
 			return
 		}
 		if metav1.HasAnnotation(node.ObjectMeta, interlockv1.CordonAnnotation) || metav1.HasAnnotation(node.ObjectMeta, interlockv1.ScaleDownGuardAnnotation) ||
-			metav1.HasAnnotation(m.ObjectMeta, clusterv1.MachineSkipRemediationAnnotation) {
+			metav1.HasAnnotation(m.ObjectMeta, clusterv1.MachineSkipRemediationAnnotation) || metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) ||
+			s.instances[name].out {
 			s.fail(onlyItsOwnThings, "%s keeps something that Interlock should have taken back", name)
 		}
 	}

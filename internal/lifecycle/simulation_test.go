@@ -27,7 +27,7 @@ func TestSimulation(t *testing.T) {
 	}
 	g := NewWithT(t)
 	for _, milestone := range []string{
-		"opened", "turn", "set aside", "evicted for maintenance", "moved while deleting", "gone",
+		"opened", "turn", "set aside", "evicted for maintenance", "moved while deleting", "gone", "taken out", "put back",
 		"released as Drained", "released as NodeDead", "released as NoNode",
 	} {
 		g.Expect(seen[milestone]).To(BeNumerically(">=", 10), "too few histories reach %q", milestone)
@@ -144,6 +144,14 @@ func TestSimulationCatchesABrokenRule(t *testing.T) {
 			}
 			return l.do(Uncordon{})
 		}}, onlyItsOwnThings, "another owner's cordon"},
+		"a surged pod is forgotten": {mutant{phase: func(l *life) *stop {
+			l.record.Surged = false
+			return nil
+		}}, onlyItsOwnThings, "should have taken back"},
+		"the drain takes no care": {mutant{original: (*deletion).drainNode, step: func(d *deletion) *stop {
+			d.Rules.Drain.Care.LeaveLoadBalancersSeconds = 0
+			return d.drainNode()
+		}}, unnoticed, ""},
 		"evictions begin before a pre-drain hook's success is stored": {
 			storingLate(func(facts Facts, effect Effect) bool { return hadTurn(facts.Machine) && drains(effect) }), noStateInMemory, rerunOnHalfDrainedNode,
 		},

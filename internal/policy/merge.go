@@ -67,6 +67,13 @@ type Drain struct {
 	By               interlockv1.Drainer
 	OnTimeout        interlockv1.DrainTimeoutAction
 	WaitForWorkloads bool
+	Care             Care
+}
+
+// Care is what comes before a drain's evictions. It is zero unless Interlock is the one who drains.
+type Care struct {
+	WaitForRoom, Surge        bool
+	LeaveLoadBalancersSeconds int32
 }
 
 // Merge adds the policies up. Every gate, hook, limit and window holds. Between two set values the more cautious
@@ -144,7 +151,7 @@ func (m *merger) replacement() Replacement {
 }
 
 func (m *merger) drain() Drain {
-	return Drain{
+	d := Drain{
 		By: pick(m, "drain.by", interlockv1.DrainByInterlock, inOrder[interlockv1.Drainer](),
 			func(s *spec) *interlockv1.Drainer { return ifSet(s.Drain.By) }),
 		OnTimeout: pick(m, "drain.onTimeout", interlockv1.DrainTimeoutHold,
@@ -152,7 +159,18 @@ func (m *merger) drain() Drain {
 			func(s *spec) *interlockv1.DrainTimeoutAction { return ifSet(s.Drain.OnTimeout) }),
 		WaitForWorkloads: pick(m, "drain.waitForWorkloads", false, inOrder(true),
 			func(s *spec) *bool { return s.Drain.WaitForWorkloads }),
+		Care: Care{
+			WaitForRoom: pick(m, "drain.waitForRoom", false, inOrder(true), func(s *spec) *bool { return s.Drain.WaitForRoom }),
+			Surge:       pick(m, "drain.surge", false, inOrder(true), func(s *spec) *bool { return s.Drain.Surge }),
+			LeaveLoadBalancersSeconds: pick(m, "drain.leaveLoadBalancersSeconds", 0, larger,
+				func(s *spec) *int32 { return s.Drain.LeaveLoadBalancersSeconds }),
+		},
 	}
+	if d.By != interlockv1.DrainByInterlock && d.Care != (Care{}) {
+		m.conflicts = append(m.conflicts, fmt.Sprintf("drain.by is %s, so drain.surge, leaveLoadBalancersSeconds and waitForRoom have no effect", d.By))
+		d.Care = Care{}
+	}
+	return d
 }
 
 func (m *merger) hooks() map[interlockv1.HookPhase][]string {

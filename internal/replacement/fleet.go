@@ -71,7 +71,7 @@ type Machine struct {
 	Revision string
 	// AwaitsCordon is set from the turn that it was given until its drain starts.
 	AwaitsCordon bool
-	// Node is the name of its Node. StuckOn names those on which pods are failing that its drain waits for.
+	// Node is the name of its Node. StuckOn names those on which the pods that its drain waits for fail, or do not fit.
 	Node    string
 	StuckOn []string
 
@@ -131,10 +131,10 @@ func (m *Machine) Question() Question {
 		return AsksForSlot
 	case m.Stage == stage.Candidate:
 		return AsksToBeDeleted
-	case m.Stage == stage.Leaving && m.AwaitsCordon:
-		return AsksToCordon
 	case m.Stage == stage.Leaving && len(m.StuckOn) > 0 && m.SetAside != ForWayBack:
 		return AsksIfInTheWay
+	case m.Stage == stage.Leaving && m.AwaitsCordon:
+		return AsksToCordon
 	default:
 		return NoQuestion
 	}

@@ -6,8 +6,8 @@ import (
 	"github.com/capi-interlock/interlock/internal/stage"
 )
 
-// wayBack is for a drain that waits for pods which are failing on other Nodes. If such a Node has a template that its
-// pool has since left, they can only recover once it is replaced. And it cannot be, while the stuck Machine takes up
+// wayBack is for a drain that waits for pods which fail on, or do not fit, other Nodes. If such a Node has a template
+// that its pool has since left, they can only recover once it is replaced. And it cannot be, while the stuck Machine takes up
 // the owner's surge or a drain slot. So the Machine gives both up, and its drain goes on.
 func (p *planner) wayBack(m *Machine) SetAside {
 	toBlame := func(other *Machine) bool {

@@ -12,6 +12,18 @@ type Cluster struct {
 	AdmissionPolicyError string `json:"admissionPolicyError,omitempty"`
 	// Remediations has the current streak of each pool, by Owner.String. It outlives the Machines it counts.
 	Remediations map[string]Streak `json:"remediations,omitempty"`
+	// Displacements has the latest drains under waitForRoom, oldest first, until the Cluster's rollouts are over.
+	Displacements []Displacement `json:"displacements,omitempty"`
+}
+
+// Displacement is one drain of a rollout, and the workloads whose pods it sends elsewhere.
+type Displacement struct {
+	Machine string `json:"machine"`
+	Pool    Owner  `json:"pool"`
+	// Revision is the template that the pool was rolling to.
+	Revision  string      `json:"revision,omitempty"`
+	At        metav1.Time `json:"at"`
+	Workloads []Workload  `json:"workloads"`
 }
 
 // Streak is a run of Machines of one pool that were remediated without one passing in between.

@@ -28,6 +28,8 @@ type Machine struct {
 	Served bool `json:"served,omitempty"`
 	// Hooks has the runs of MachineHooks, by HookKey.
 	Hooks map[string]HookRun `json:"hooks,omitempty"`
+	// Surged is set before a pod of its Node is taken out of its ReplicaSet, and until none is out any more.
+	Surged bool `json:"surged,omitempty"`
 	// WaitsFor names the Machine or hook that the Held condition is about, if any.
 	WaitsFor string `json:"waitsFor,omitempty"`
 
@@ -47,11 +49,17 @@ type Deletion struct {
 	Emptied bool `json:"emptied,omitempty"`
 	// Removed are the hook annotations that Interlock has taken off, to put back if the deletion is undone by a move.
 	Removed []string `json:"removed,omitempty"`
+	// Unreplaced is set if it got its turn because its owner can make no replacement until it is gone.
+	Unreplaced bool `json:"unreplaced,omitempty"`
+	// NoRoomSince is set while waitForRoom keeps its drain from starting.
+	NoRoomSince metav1.Time `json:"noRoomSince,omitzero"`
+	// Displacing has yet to be added to the Cluster's record.
+	Displacing *Displacement `json:"displacing,omitempty"`
 	// DrainStartedAt starts the drain's clock.
 	DrainStartedAt metav1.Time `json:"drainStartedAt,omitzero"`
 	// Workloads had pods on the Node when the drain started. Only waitForWorkloads needs them.
 	Workloads []Workload `json:"workloads,omitempty"`
-	// StuckOn names the Nodes on which pods are failing that its drain waits for.
+	// StuckOn names the Nodes on which the pods that its drain waits for are failing, or do not fit.
 	StuckOn []string `json:"stuckOn,omitempty"`
 	// Outcome is the reason of DrainingSucceeded once the drain is settled, and OutcomeMessage its message.
 	Outcome        string `json:"outcome,omitempty"`

@@ -145,6 +145,14 @@ spec:
                     - ClusterAPI
                     - External
                     type: string
+                  leaveLoadBalancersSeconds:
+                    description: |-
+                      leaveLoadBalancersSeconds takes the Node out of external load balancers this long before the first eviction.
+                      Default 0, which leaves it in them.
+                    format: int32
+                    maximum: 86400
+                    minimum: 0
+                    type: integer
                   onTimeout:
                     description: |-
                       onTimeout says what happens after the Machine's nodeDrainTimeoutSeconds. Hold, the default, keeps the
@@ -154,11 +162,34 @@ spec:
                     - Proceed
                     - Force
                     type: string
+                  surge:
+                    description: |-
+                      surge starts a pod's successor before the pod is evicted, if its Deployment would otherwise have no Ready pod,
+                      or its PodDisruptionBudget would never let it go.
+                    type: boolean
+                  waitForRoom:
+                    description: |-
+                      waitForRoom does not start a drain while a pod would fit no other Node, or while pods that a rollout has
+                      already evicted are waiting for one.
+                    type: boolean
                   waitForWorkloads:
                     description: waitForWorkloads keeps the instance until the evicted
                       workloads are Ready elsewhere.
                     type: boolean
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .surge
+                  message: 'needs by: Interlock'
+                  rule: '!has(self.by) || self.by == ''Interlock'' || !has(self.surge)
+                    || !self.surge'
+                - fieldPath: .leaveLoadBalancersSeconds
+                  message: 'needs by: Interlock'
+                  rule: '!has(self.by) || self.by == ''Interlock'' || !has(self.leaveLoadBalancersSeconds)
+                    || self.leaveLoadBalancersSeconds == 0'
+                - fieldPath: .waitForRoom
+                  message: 'needs by: Interlock'
+                  rule: '!has(self.by) || self.by == ''Interlock'' || !has(self.waitForRoom)
+                    || !self.waitForRoom'
               hooks:
                 description: hooks names the MachineHooks to run when a Machine is
                   deleted.

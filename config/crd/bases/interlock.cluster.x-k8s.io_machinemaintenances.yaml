@@ -137,6 +137,13 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                 type: object
+              exceptTolerating:
+                description: |-
+                  exceptTolerating taints the Node with interlock.cluster.x-k8s.io/maintenance=<this value>:NoSchedule in place
+                  of the cordon. Pods that tolerate that may land, and are not evicted.
+                maxLength: 63
+                pattern: ^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$
+                type: string
               expectedDurationSeconds:
                 description: expectedDurationSeconds is how long after it began the
                   maintenance is reported as overdue.

@@ -23,6 +23,7 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
+	"github.com/capi-interlock/interlock/internal/inspect"
 	"github.com/capi-interlock/interlock/internal/load"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/state"
@@ -119,6 +120,9 @@ func (r *Reconciler) keepRecord(ctx context.Context, s *scope) (ctrl.Result, err
 	} else if !s.record.HadPassedNode {
 		s.record.HadPassedNode = slices.ContainsFunc(s.machines, func(m clusterv1.Machine) bool { return hasPassed(&m) })
 	}
+	if !slices.ContainsFunc(s.machines, isRollingOut) {
+		s.record.Displacements = nil
+	}
 	for pool := range s.record.Remediations {
 		exists, err := r.poolExists(ctx, s, pool)
 		if err != nil {
@@ -129,6 +133,10 @@ func (r *Reconciler) keepRecord(ctx context.Context, s *scope) (ctrl.Result, err
 		}
 	}
 	return r.keepAdmissionPolicy(ctx, s)
+}
+
+func isRollingOut(machine clusterv1.Machine) bool {
+	return !machine.DeletionTimestamp.IsZero() || inspect.NeedsRollout(&machine)
 }
 
 func hasPassed(machine *clusterv1.Machine) bool {

@@ -39,6 +39,7 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 	poolDeleted := handler.Funcs{DeleteFunc: func(_ context.Context, e event.DeleteEvent, q reconciling.Queue) { q.Add(clusterOf(e.Object)) }}
 	err := r.newController(mgr, recordController).
 		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(r.clusterOnDayZero)).
+		Watches(&clusterv1.Machine{}, handler.Funcs{DeleteFunc: r.maybeEndOfRollout}).
 		Watches(&clusterv1.MachineDeployment{}, poolDeleted).
 		Watches(&clusterv1.MachineSet{}, poolDeleted).
 		Complete(r.reconcilerOf(recordController, r.keepRecord))
@@ -85,13 +86,26 @@ func (r *Reconciler) clusterOnDayZero(ctx context.Context, object client.Object)
 	if machine, ok := object.(*clusterv1.Machine); !ok || !hasPassed(machine) {
 		return nil
 	}
-	request, cluster := clusterOf(object), &clusterv1.Cluster{}
-	if err := r.Client.Get(ctx, request.NamespacedName, cluster, client.UnsafeDisableDeepCopy); err == nil {
-		if record, _ := state.Read[state.Cluster](cluster); record.HadPassedNode {
-			return nil
-		}
+	if request := clusterOf(object); !r.recordOf(ctx, request).HadPassedNode {
+		return []reconcile.Request{request}
 	}
-	return []reconcile.Request{request}
+	return nil
+}
+
+// maybeEndOfRollout wakes a Cluster whose record has what is kept only during a rollout.
+func (r *Reconciler) maybeEndOfRollout(ctx context.Context, e event.DeleteEvent, q reconciling.Queue) {
+	if request := clusterOf(e.Object); len(r.recordOf(ctx, request).Displacements) > 0 {
+		q.AddAfter(request, burstDelay)
+	}
+}
+
+// recordOf is empty if the Cluster or its record cannot be read.
+func (r *Reconciler) recordOf(ctx context.Context, request reconcile.Request) (record state.Cluster) {
+	cluster := &clusterv1.Cluster{}
+	if err := r.Client.Get(ctx, request.NamespacedName, cluster, client.UnsafeDisableDeepCopy); err == nil {
+		record, _ = state.Read[state.Cluster](cluster)
+	}
+	return record
 }
 
 // claimChanged reports whether a Machine's update can change which Nodes are strays.

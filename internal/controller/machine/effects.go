@@ -17,6 +17,7 @@ import (
 	"github.com/capi-interlock/interlock/internal/drain"
 	"github.com/capi-interlock/interlock/internal/gate"
 	"github.com/capi-interlock/interlock/internal/hook"
+	"github.com/capi-interlock/interlock/internal/inspect"
 	"github.com/capi-interlock/interlock/internal/lifecycle"
 	"github.com/capi-interlock/interlock/internal/load"
 	"github.com/capi-interlock/interlock/internal/state"
@@ -50,6 +51,15 @@ func (w *world) do(ctx context.Context, facts lifecycle.Facts, effect lifecycle.
 		a.Roll, err = w.callRoll(ctx, facts.Cluster)
 	case lifecycle.CheckWorkloads:
 		a.Shortfall, err = drain.WaitingWorkloads(ctx, w.session, e.Workloads, node, e.Since, facts.Now)
+	case lifecycle.ReadPeers:
+		a.Peers, err = w.readPeers(ctx, facts)
+	case lifecycle.CheckFit:
+		a.Fit, err = drain.CheckFit(ctx, w.Client, w.session, w.drainRequest(facts, e.Pass), e.To)
+	case lifecycle.FindUnplaced:
+		a.Unplaced, err = drain.FindUnplaced(ctx, w.session, e.Workloads)
+	case lifecycle.FindBalanced:
+		nodes, err := w.session.Nodes()
+		return lifecycle.Answer{Balanced: slices.ContainsFunc(nodes, inspect.StaysInLoadBalancers)}, err
 	case lifecycle.Claim:
 		a.Claimed = w.Boards.Of(machine).Claim(machine, node, facts.Board.Decision, w.Clock.Now())
 		w.claimed = w.claimed || a.Claimed
@@ -61,6 +71,8 @@ func (w *world) do(ctx context.Context, facts lifecycle.Facts, effect lifecycle.
 		a.Node, err = w.changeNode(ctx, node, drain.Uncordon)
 	case lifecycle.Drain:
 		a.Reports, err = w.drain(ctx, facts, e.Passes)
+	case lifecycle.PutBack:
+		err = drain.PutBack(ctx, w.session, node)
 	case lifecycle.StepHook:
 		a.Hook, err = w.stepHook(ctx, facts, e.HookRun)
 	case lifecycle.AbandonHook:
@@ -88,23 +100,6 @@ func (w *world) checkGates(ctx context.Context, facts lifecycle.Facts, gates []i
 		results[gate.ID(g)] = result
 	}
 	return results, nil
-}
-
-func (w *world) drain(ctx context.Context, facts lifecycle.Facts, passes []lifecycle.Pass) (reports []drain.Report, err error) {
-	if w.seen.refusals == nil {
-		w.seen.refusals, w.seen.attempts = drain.Refusals{}, drain.Attempts{}
-	}
-	for _, pass := range passes {
-		report, err := drain.Pass(ctx, w.Client, w.session, drain.Request{
-			Cluster: facts.Cluster, Machine: facts.Machine, Node: facts.Node.Node, Now: facts.Now,
-			Mode: pass.Mode, StartedAt: pass.StartedAt, Maintenance: pass.Maintenance, Refusals: w.seen.refusals, Attempts: w.seen.attempts,
-		})
-		if err != nil {
-			return nil, err
-		}
-		reports = append(reports, report)
-	}
-	return reports, nil
 }
 
 func (w *world) stepHook(ctx context.Context, facts lifecycle.Facts, run lifecycle.HookRun) (hook.Progress, error) {
@@ -157,7 +152,7 @@ func (w *world) writeCluster(ctx context.Context, cluster *clusterv1.Cluster, re
 	patched := cluster.DeepCopy()
 	state.Write(patched, record)
 	if err := w.Client.Patch(ctx, patched, reconciling.LockedTo(cluster)); err != nil {
-		return nil, fmt.Errorf("recording remediations on the Cluster: %w", err)
+		return nil, fmt.Errorf("patching the Cluster's record: %w", err)
 	}
 	return patched, nil
 }

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,6 +19,7 @@ import (
 	"github.com/capi-interlock/interlock/internal/inspect"
 	"github.com/capi-interlock/interlock/internal/lifecycle"
 	"github.com/capi-interlock/interlock/internal/load"
+	"github.com/capi-interlock/interlock/internal/placement"
 	"github.com/capi-interlock/interlock/internal/text"
 )
 
@@ -61,11 +61,10 @@ func (w *world) reportEarlyPods(ctx context.Context, machine *clusterv1.Machine,
 		log.Error(err, "Could not check for pods that landed before the start-up taint")
 		return
 	}
-	taint := &corev1.Taint{Key: interlockv1.NotReadyTaint, Effect: corev1.TaintEffectNoSchedule}
+	taint := corev1.Taint{Key: interlockv1.NotReadyTaint, Effect: corev1.TaintEffectNoSchedule}
 	var early []string
 	for _, pod := range pods.Items {
-		if !metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) &&
-			!schedulinghelpers.TolerationsTolerateTaint(log, pod.Spec.Tolerations, taint, false) {
+		if !metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) && !placement.Tolerates(&pod, taint) {
 			early = append(early, pod.Namespace+"/"+pod.Name)
 		}
 	}
@@ -78,7 +77,9 @@ func (w *world) reportEarlyPods(ctx context.Context, machine *clusterv1.Machine,
 
 func (w *world) countDegraded(ctx context.Context, cluster *clusterv1.Cluster) (degraded, total int, err error) {
 	if w.unlock == nil {
-		w.unlock = w.degradeLocks.lock(cluster)
+		mutex := w.degradeLocks.of(cluster)
+		mutex.Lock()
+		w.unlock = mutex.Unlock
 	}
 	nodes, err := w.session.DegradedNodes()
 	if err != nil {
@@ -104,9 +105,7 @@ func (w *world) callRoll(ctx context.Context, cluster *clusterv1.Cluster) (inspe
 
 type clusterLocks struct{ locks sync.Map }
 
-func (l *clusterLocks) lock(cluster *clusterv1.Cluster) (unlock func()) {
+func (l *clusterLocks) of(cluster *clusterv1.Cluster) *sync.Mutex {
 	value, _ := l.locks.LoadOrStore(client.ObjectKeyFromObject(cluster), &sync.Mutex{})
-	mutex := value.(*sync.Mutex)
-	mutex.Lock()
-	return mutex.Unlock
+	return value.(*sync.Mutex)
 }

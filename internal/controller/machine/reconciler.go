@@ -59,6 +59,8 @@ type Reconciler struct {
 	memory memory
 	// degradeLocks has a mutex per Cluster, held from counting its degraded Nodes until one more has been tainted.
 	degradeLocks clusterLocks
+	// surgeLocks has drain.Request's SurgeLock.
+	surgeLocks clusterLocks
 }
 
 // Reconcile takes one Machine as far as it can go now.

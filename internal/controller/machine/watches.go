@@ -6,6 +6,7 @@ import (
 	"maps"
 
 	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -23,6 +24,7 @@ import (
 	"github.com/capi-interlock/interlock/internal/inspect"
 	"github.com/capi-interlock/interlock/internal/load"
 	"github.com/capi-interlock/interlock/internal/stage"
+	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/workload"
 )
 
@@ -87,8 +89,19 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) err
 var clusterChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 	return e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() ||
 		!maps.Equal(e.ObjectOld.GetLabels(), e.ObjectNew.GetLabels()) ||
-		!maps.Equal(e.ObjectOld.GetAnnotations(), e.ObjectNew.GetAnnotations())
+		(!maps.Equal(e.ObjectOld.GetAnnotations(), e.ObjectNew.GetAnnotations()) &&
+			!maps.Equal(withoutDisplacements(e.ObjectOld), withoutDisplacements(e.ObjectNew)))
 }}
+
+// withoutDisplacements returns a Cluster's annotations less what changes with each drain, and must not wake all Machines.
+func withoutDisplacements(cluster client.Object) map[string]string {
+	trimmed := &metav1.ObjectMeta{Annotations: maps.Clone(cluster.GetAnnotations())}
+	if record, err := state.Read[state.Cluster](cluster); err == nil {
+		record.Displacements = nil
+		state.Write(trimmed, record)
+	}
+	return trimmed.Annotations
+}
 
 // enqueue wakes some of the Machines in the object's namespace.
 func (r *Reconciler) enqueue(which func(client.Object) client.ListOption) handler.EventHandler {

@@ -57,6 +57,8 @@ func servingProgress(request *interlockv1.MachineMaintenance, machine *clusterv1
 	case record.Served[request.Name] != request.Generation:
 		// The Machine's conditions are still about an earlier spec, or about other requests.
 		return waitingProgress(machine)
+	case !request.Spec.Drains() && conditions.GetReason(machine, interlockv1.SchedulableCondition) == interlockv1.PartialMaintenanceReason:
+		return progress{ready: true, reason: interlockv1.PartialMaintenanceReason, message: conditions.GetMessage(machine, interlockv1.SchedulableCondition)}
 	case !request.Spec.Drains():
 		return progress{ready: true, reason: interlockv1.CordonedReason, message: "The Node is cordoned"}
 	case drained == nil:

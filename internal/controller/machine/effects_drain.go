@@ -1,0 +1,47 @@
+package machine
+
+import (
+	"context"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/capi-interlock/interlock/internal/drain"
+	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/lifecycle"
+	"github.com/capi-interlock/interlock/internal/load"
+)
+
+func (w *world) drain(ctx context.Context, facts lifecycle.Facts, passes []lifecycle.Pass) (reports []drain.Report, err error) {
+	if w.seen.refusals == nil {
+		w.seen.refusals, w.seen.attempts = drain.Refusals{}, drain.Attempts{}
+	}
+	for _, pass := range passes {
+		report, err := drain.Pass(ctx, w.Client, w.session, w.drainRequest(facts, pass))
+		if err != nil {
+			return nil, err
+		}
+		// This is told at once, since a conflict at the next store would lose it, and no later pass finds those pods.
+		if len(report.Unsurged) > 0 {
+			message := "Pods are evicted without a successor: " + strings.Join(report.Unsurged, "; ")
+			w.tell(ctx, facts.Machine, []lifecycle.Note{lifecycle.Event{Type: corev1.EventTypeWarning, Reason: "SurgeSkipped", Message: message}})
+		}
+		reports = append(reports, report)
+	}
+	return reports, nil
+}
+
+func (w *world) drainRequest(facts lifecycle.Facts, pass lifecycle.Pass) drain.Request {
+	return drain.Request{
+		Order: pass, Cluster: facts.Cluster, Machine: facts.Machine, Node: facts.Node.Node, Now: facts.Now,
+		SurgeLock: w.surgeLocks.of(facts.Cluster), Refusals: w.seen.refusals, Attempts: w.seen.attempts,
+	}
+}
+
+func (w *world) readPeers(ctx context.Context, facts lifecycle.Facts) (fleet.Peers, error) {
+	f, err := load.Cached(ctx, w.Client, facts.Cluster)
+	if err != nil {
+		return fleet.Peers{}, err
+	}
+	return f.PeersOf(facts.Machine.Name, w.session.NodeOf)
+}

@@ -1,0 +1,114 @@
+package drain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-interlock/interlock/internal/surge"
+)
+
+const (
+	// dryRunPatience is how long a dry run may take. A slower answer is a slow webhook's, and is not taken for a no.
+	dryRunPatience = 5 * time.Second
+	// refusalPatience is how long a pod that no load balancer serves can fail a rehearsal. Some operators let their
+	// pod go only after the Node's others have gone, or after a real attempt to evict it.
+	refusalPatience = 5 * time.Minute
+)
+
+// rehearse covers the pods that come later in the drain order too: leaving load balancers cuts all off at once.
+func (p *pass) rehearse(ctx context.Context, due, later []*corev1.Pod) error {
+	pods := slices.Concat(due, later)
+	if err := p.startSuccessors(ctx, pods); err != nil {
+		return err
+	}
+	awaited := slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return p.surge.keeps(pod) && p.surge.steps[nameOf(pod)] != surge.Follow })
+	pods = slices.DeleteFunc(pods, p.surge.keeps)
+	budgets, err := p.budgetsOf(ctx, pods)
+	if err != nil {
+		return err
+	}
+	allowed := p.reportBudgets(pods, budgets, false)
+	refused := slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return slices.Contains(allowed, pod) })
+	p.reportSkipped(refused)
+	if awaited || len(due) == 0 {
+		return nil
+	}
+
+	denied, err := p.dryRun(ctx, allowed)
+	if err != nil {
+		return err
+	}
+	if refused = append(refused, denied...); len(refused) == 0 {
+		p.report.Rehearsed = true
+		return nil
+	}
+	p.waits = append(p.waits, "the Node leaves load balancers, and evictions begin, once all would be allowed")
+	if until := p.StartedAt.Add(refusalPatience); p.Now.Before(until) {
+		p.recheckBy(until)
+		return nil
+	}
+	served, err := p.anyServed(ctx, refused)
+	p.report.Rehearsed = !served
+	return err
+}
+
+// dryRun returns, and reports, the pods whose eviction the API server would refuse.
+func (p *pass) dryRun(ctx context.Context, pods []*corev1.Pod) (denied []*corev1.Pod, err error) {
+	evict, err := p.workload.Evictor()
+	if err != nil {
+		return nil, err
+	}
+	dryRuns, cancel := context.WithTimeout(ctx, dryRunPatience)
+	defer cancel()
+	answers := make([]error, len(pods))
+	var asking sync.WaitGroup
+	for i, pod := range pods {
+		asking.Go(func() {
+			answers[i] = evict(dryRuns, &policyv1.Eviction{
+				ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+				DeleteOptions: &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}},
+			})
+		})
+	}
+	asking.Wait()
+	var first error
+	for i, answer := range answers {
+		if client.IgnoreNotFound(answer) != nil && !errors.Is(answer, context.DeadlineExceeded) {
+			if denied = append(denied, pods[i]); first == nil {
+				first = answer
+			}
+		}
+	}
+	if first != nil {
+		p.block("cannot evict %s: %s", podNames(denied), shorten(first.Error()))
+		p.recheckBy(p.Now.Add(errorRecheck))
+	}
+	return denied, ctx.Err()
+}
+
+// anyServed reports whether traffic from outside the cluster reaches one of the pods through a Service.
+func (p *pass) anyServed(ctx context.Context, pods []*corev1.Pod) (bool, error) {
+	for _, pod := range pods {
+		services := &corev1.ServiceList{}
+		if err := p.view.Client.List(ctx, services, client.InNamespace(pod.Namespace)); err != nil {
+			return true, fmt.Errorf("listing the Services of namespace %s: %w", pod.Namespace, err)
+		}
+		if slices.ContainsFunc(services.Items, func(s corev1.Service) bool {
+			external := s.Spec.Type == corev1.ServiceTypeLoadBalancer || s.Spec.Type == corev1.ServiceTypeNodePort
+			return external && len(s.Spec.Selector) > 0 && labels.SelectorFromSet(s.Spec.Selector).Matches(labels.Set(pod.Labels))
+		}) {
+			return true, nil
+		}
+	}
+	return false, nil
+}

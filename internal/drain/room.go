@@ -1,0 +1,136 @@
+package drain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-interlock/interlock/internal/placement"
+	"github.com/capi-interlock/interlock/internal/readiness"
+	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/surge"
+)
+
+// Destinations says, by name, where a drain's pods should go.
+type Destinations struct {
+	// Meant are the Nodes that are meant to take them. Going are about to be drained themselves, and do not count.
+	Meant, Going []string
+}
+
+// Fit is whether the pods that a drain would move have somewhere to go.
+type Fit struct {
+	// Misfit names a pod that fits no other Node, and what it lacks. It is empty if there is none.
+	Misfit string
+	// Workloads are those of the pods that would move.
+	Workloads []state.Workload
+}
+
+// CheckFit looks at a Node that need not be cordoned. It leaves out the pods that get no successor on another Node.
+func CheckFit(ctx context.Context, management client.Client, w Workload, r Request, to Destinations) (Fit, error) {
+	remote, err := w.Client()
+	if err != nil {
+		return Fit{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+	pods, err := Evictable(ctx, management, remote, r)
+	if err != nil {
+		return Fit{}, err
+	}
+	nodes, err := w.Nodes()
+	if err != nil {
+		return Fit{}, err
+	}
+	nodes = to.among(nodes, r.Node)
+
+	var moving []*corev1.Pod
+	var misfits []placement.Needs
+	for _, pod := range pods {
+		needs, err := placement.Load(ctx, remote, pod)
+		if err != nil {
+			return Fit{}, err
+		}
+		if surge.ControllerOf(pod) == nil || needs.TiedTo(r.Node) {
+			continue
+		}
+		moving = append(moving, pod)
+		if !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return needs.Lack(node) == "" }) {
+			misfits = append(misfits, needs)
+		}
+	}
+	fit := Fit{Workloads: workloadsOf(moving)}
+	if len(misfits) > 0 {
+		w.Watch(podResource, "", "", fields.OneTermEqualSelector("spec.nodeName", r.Node.Name).String())
+		fit.Misfit = describeMisfits(misfits, nodes)
+	}
+	return fit, nil
+}
+
+// among returns the Nodes that take pods, with those first that are meant to.
+func (to Destinations) among(nodes []*corev1.Node, drained *corev1.Node) []*corev1.Node {
+	meant, going := sets.New(to.Meant...), sets.New(to.Going...).Insert(drained.Name)
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool {
+		return going.Has(node.Name) || node.Spec.Unschedulable || !readiness.IsReady(node)
+	})
+	rank := func(node *corev1.Node) int {
+		if meant.Has(node.Name) {
+			return 0
+		}
+		return 1
+	}
+	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Name, b.Name)) })
+	return nodes
+}
+
+func describeMisfits(misfits []placement.Needs, nodes []*corev1.Node) string {
+	message := "pod " + nameOf(misfits[0].Pod) + " fits no other Node that is to stay"
+	if len(nodes) > 0 {
+		message += fmt.Sprintf(": Node %s %s", nodes[0].Name, misfits[0].Lack(nodes[0]))
+	}
+	if len(misfits) > 1 {
+		message += fmt.Sprintf(". Nor do %d more of this Node's pods", len(misfits)-1)
+	}
+	return message
+}
+
+// Unplaced is a pod that waits for a Node.
+type Unplaced struct {
+	Name      string
+	Workload  state.Workload
+	CreatedAt time.Time
+	// Why is the scheduler's message. It is empty until that has tried.
+	Why string
+}
+
+// FindUnplaced returns the pods of these workloads that have no Node, by name, and has w watch for a change to that.
+func FindUnplaced(ctx context.Context, w Workload, workloads []state.Workload) ([]Unplaced, error) {
+	remote, err := w.Client()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+	unbound, pods := fields.OneTermEqualSelector("spec.nodeName", ""), &corev1.PodList{}
+	if err := remote.List(ctx, pods, client.MatchingFieldsSelector{Selector: unbound}); err != nil {
+		return nil, fmt.Errorf("listing the pods that have no Node: %w", err)
+	}
+	wanted := sets.New(workloads...)
+	var found []Unplaced
+	for i := range pods.Items {
+		pod := &pods.Items[i]
+		if workload, _ := workloadOf(pod); wanted.Has(workload) && !terminating(pod) && !finished(pod) && len(pod.Spec.SchedulingGates) == 0 {
+			why, _ := placement.Refusal(pod)
+			found = append(found, Unplaced{nameOf(pod), workload, pod.CreationTimestamp.Time, shorten(why)})
+			w.Watch(podResource, pod.Namespace, "", unbound.String())
+		}
+	}
+	slices.SortFunc(found, func(a, b Unplaced) int { return cmp.Compare(a.Name, b.Name) })
+	return found, nil
+}

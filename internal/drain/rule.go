@@ -1,0 +1,39 @@
+package drain
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+)
+
+// instanceLabels differ between one pod of a workload and the next, so they are no use in a rule.
+var instanceLabels = []string{
+	appsv1.DefaultDeploymentUniqueLabelKey, appsv1.ControllerRevisionHashLabelKey, appsv1.StatefulSetPodNameLabel,
+	appsv1.PodIndexLabel, batchv1.ControllerUidLabel, batchv1.JobNameLabel, batchv1.JobCompletionIndexAnnotation, "controller-uid", "job-name",
+}
+
+var drainLabelValues = map[clusterv1.MachineDrainRuleDrainBehavior]string{
+	clusterv1.MachineDrainRuleDrainBehaviorSkip: "skip", clusterv1.MachineDrainRuleDrainBehaviorWaitCompleted: "wait-completed",
+}
+
+// Remedy says how to have the drains of a namespace's Machines treat pods like this one in that way.
+func Remedy(pod *corev1.Pod, namespace string, behavior clusterv1.MachineDrainRuleDrainBehavior) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(pod.Labels)) {
+		if !slices.Contains(instanceLabels, key) && len(pairs) < maxNames {
+			pairs = append(pairs, fmt.Sprintf("%q:%q", key, pod.Labels[key]))
+		}
+	}
+	if len(pairs) == 0 {
+		return "give its pods the label " + clusterv1.PodDrainLabel + "=" + drainLabelValues[behavior]
+	}
+	return fmt.Sprintf(`create a MachineDrainRule in namespace %s with spec `+
+		`{"drain":{"behavior":%q},"pods":[{"selector":{"matchLabels":{%s}},"namespaceSelector":{"matchLabels":{%q:%q}}}]}`,
+		namespace, behavior, strings.Join(pairs, ","), corev1.LabelMetadataName, pod.Namespace)
+}

@@ -1,0 +1,73 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/drain"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/text"
+)
+
+// minding reports whether load balancers matter to the drain. One that spares pods must not cut those off.
+func minding(care policy.Care, passes []Pass) bool {
+	return care.LeaveLoadBalancersSeconds > 0 && slices.ContainsFunc(passes, func(pass Pass) bool {
+		return pass.Mode == drain.Evict && (pass.Maintenance == nil || pass.Maintenance.DrainsAll())
+	})
+}
+
+// hasToLeaveLoadBalancers is false for a Node that has the label, whoever set it, and for their last Node.
+func (l *life) hasToLeaveLoadBalancers(care policy.Care, passes []Pass) (bool, *stop) {
+	if !minding(care, passes) || metav1.HasLabel(l.node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
+		return false, nil
+	}
+	answer, s := l.ask(FindBalanced{})
+	return answer.Balanced, s
+}
+
+// rehearsal comes first because the label cuts off pods under externalTrafficPolicy Local, whatever their budgets say.
+func rehearsal(passes []Pass) []Pass {
+	passes = slices.Clone(passes)
+	for i := range passes {
+		if passes[i].Mode == drain.Evict {
+			passes[i].Mode = drain.Rehearse
+		}
+	}
+	return passes
+}
+
+func rehearsed(passes []Pass, reports []drain.Report) bool {
+	for i, report := range reports {
+		if passes[i].Mode == drain.Evict && !report.Empty && !report.Rehearsed {
+			return false
+		}
+	}
+	return true
+}
+
+// leaveLoadBalancers sets the label, and in the same write that it is Interlock's and since when.
+func (l *life) leaveLoadBalancers() *stop {
+	node := l.node.DeepCopy()
+	metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "true")
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, interlockv1.LeftLoadBalancersAnnotation, text.Time(l.Now))
+	return l.writeNode(WriteNode{Purpose: toLeave, Wanted: node})
+}
+
+func (l *life) waitForLoadBalancers(care policy.Care, passes []Pass) *stop {
+	if !minding(care, passes) {
+		return nil
+	}
+	left, err := time.Parse(time.RFC3339, l.node.Annotations[interlockv1.LeftLoadBalancersAnnotation])
+	until := timeLimit(left, care.LeaveLoadBalancersSeconds)
+	if err != nil || l.reached(until) {
+		return nil
+	}
+	return holding(interlockv1.LeavingLoadBalancersReason, fmt.Sprintf(
+		"Node %s is leaving load balancers, and evictions begin at %s. To go on sooner, lower the policy's drain.leaveLoadBalancersSeconds",
+		l.node.Name, text.Time(until)))
+}

@@ -1,0 +1,197 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/drain"
+	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/stage"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+const (
+	// roomRecheck catches changes to what is not worth a watch: volumes, and the templates of other Machines.
+	roomRecheck = 30 * time.Second
+	// maxDisplaced bounds the workloads on a Cluster's record, and maxBlamed the Nodes on a Machine's.
+	maxDisplaced, maxBlamed = 600, 20
+)
+
+func (l *life) noRoom(message, remedy string) *stop {
+	l.recheck(l.Now.Add(roomRecheck))
+	return holding(interlockv1.NoRoomReason, fmt.Sprintf("%s. To go on, %s, or turn off the policy's drain.waitForRoom", message, remedy))
+}
+
+// waitForRoomToMaintain comes before a maintenance takes its drain slot.
+func (l *life) waitForRoomToMaintain(drains []*interlockv1.MachineMaintenance) *stop {
+	if !l.care().WaitForRoom {
+		return nil
+	}
+	if l.node == nil {
+		return troubled(l.Node.Trouble)
+	}
+	for _, request := range drains {
+		answer, s := l.ask(CheckFit{Pass: Pass{Maintenance: &request.Spec}})
+		if s != nil {
+			return s
+		}
+		if answer.Fit.Misfit != "" {
+			return l.noRoom(answer.Fit.Misfit, "add such a Node")
+		}
+	}
+	return nil
+}
+
+// needsRoom is true of a rollout's drain that has yet to start, and would move running pods.
+func (d *deletion) needsRoom() bool {
+	return d.care().WaitForRoom && d.progress.Outdated && d.hasHook(interlockv1.DrainAnnotation) && d.progress.DrainStartedAt.IsZero() &&
+		!d.settled() && !d.Teardown && !d.userSkipsDrain() && d.stage() != stage.Terminated &&
+		!inspect.IsUnhealthy(d.machine) && !d.hasNoNode() && !d.nodeIsGone()
+}
+
+// waitForRoom comes before the pre-drain hooks, since those may already take work off the Node.
+func (d *deletion) waitForRoom() *stop {
+	var s *stop
+	if d.needsRoom() {
+		s = d.lookForRoom()
+	}
+	switch {
+	case s == nil:
+		d.progress.NoRoomSince = metav1.Time{}
+	case s.hold == nil:
+		return s
+	case d.progress.NoRoomSince.IsZero():
+		d.progress.NoRoomSince = d.stamp()
+	}
+	limit := ptr.Deref(d.machine.Spec.Deletion.NodeDrainTimeoutSeconds, 0)
+	if s != nil && limit > 0 && d.onDrainTimeout() != interlockv1.DrainTimeoutHold && d.reached(timeLimit(d.progress.NoRoomSince.Time, limit)) {
+		s, d.stuckOn = nil, nil
+	}
+	if s == nil && d.progress.DrainStartedAt.IsZero() {
+		// While the record says that it is stuck, the board does not confirm its turn.
+		d.progress.StuckOn = nil
+	}
+	return s
+}
+
+func (d *deletion) lookForRoom() *stop {
+	peers, fit, s := d.checkFit()
+	if s != nil {
+		return s
+	}
+	// With no Node of another template to judge by, the pods may well fit the one that comes after this has gone.
+	if fit.Misfit != "" && len(peers.New)+len(peers.Unlike) > 0 {
+		d.blame(peers)
+		return d.noRoom(fit.Misfit, "correct the template or the pod")
+	}
+	if len(fit.Workloads) == 0 || d.progress.Unreplaced {
+		return nil
+	}
+	var workloads []state.Workload
+	displacements := d.clusterRecord().Displacements
+	for _, displacement := range displacements {
+		workloads = append(workloads, displacement.Workloads...)
+	}
+	if len(workloads) == 0 {
+		return nil
+	}
+	answer, s := d.ask(FindUnplaced{workloads})
+	if s != nil {
+		return s
+	}
+	if shortage := describeShortage(displacements, answer.Unplaced, peers); shortage != "" {
+		return d.noRoom(shortage, "add capacity")
+	}
+	return nil
+}
+
+// checkFit does not count the pool's other old Nodes once it has a new one. Otherwise only the last would be held.
+func (d *deletion) checkFit() (fleet.Peers, drain.Fit, *stop) {
+	if d.Node.Trouble != nil {
+		return fleet.Peers{}, drain.Fit{}, troubled(d.Node.Trouble)
+	}
+	pool, s := d.ask(ReadPeers{})
+	if s != nil {
+		return fleet.Peers{}, drain.Fit{}, s
+	}
+	to := drain.Destinations{Meant: pool.Peers.Unlike}
+	if len(pool.Peers.New) > 0 {
+		to = drain.Destinations{Meant: pool.Peers.New, Going: pool.Peers.Going}
+	}
+	answer, s := d.ask(CheckFit{To: to})
+	return pool.Peers, answer.Fit, s
+}
+
+// blame notes that pods find no place on the pool's Nodes of other templates. Once the pool has left such a template,
+// the board has this Machine give way to a better Node.
+func (d *deletion) blame(peers fleet.Peers) {
+	d.stuckOn = slices.Compact(slices.Sorted(slices.Values(slices.Concat(d.stuckOn, peers.Unlike[:min(len(peers.Unlike), maxBlamed)]))))
+}
+
+// describeShortage names a pod that an earlier drain has left without a Node. It returns "" if there is none, or if
+// this pool has changed its template since one of its own drains did: the way to better Nodes must stay open.
+func describeShortage(displacements []state.Displacement, unplaced []drain.Unplaced, peers fleet.Peers) (shortage string) {
+	for _, pod := range unplaced {
+		for _, by := range slices.Backward(displacements) {
+			if pod.CreatedAt.Before(by.At.Time) || !slices.Contains(by.Workloads, pod.Workload) {
+				continue
+			}
+			if by.Pool == peers.Owner && by.Revision != peers.Revision {
+				return ""
+			}
+			if shortage == "" {
+				shortage = fmt.Sprintf("pod %s has had no Node since the drain of Machine %s", pod.Name, by.Machine)
+				if pod.Why != "" {
+					shortage += " (" + pod.Why + ")"
+				}
+			}
+			break
+		}
+	}
+	return shortage
+}
+
+// noteDisplacement is for the start of a drain, while its pods can still be seen.
+func (d *deletion) noteDisplacement() *stop {
+	if !d.needsRoom() {
+		return nil
+	}
+	peers, fit, s := d.checkFit()
+	if s == nil && len(fit.Workloads) > 0 {
+		d.progress.Displacing = &state.Displacement{Machine: d.machine.Name, Pool: peers.Owner, Revision: peers.Revision, At: d.stamp(), Workloads: fit.Workloads}
+	}
+	return s
+}
+
+// publishDisplacement tells later drains of this one through the Cluster's record, which outlives the Machine.
+func (d *deletion) publishDisplacement() *stop {
+	own := d.progress.Displacing
+	if own == nil {
+		return nil
+	}
+	record := d.clusterRecord()
+	if !slices.ContainsFunc(record.Displacements, func(other state.Displacement) bool { return other.Machine == own.Machine && other.At.Equal(&own.At) }) {
+		record.Displacements = latest(append(record.Displacements, *own))
+		if s := d.do(WriteCluster{record}); s != nil {
+			return s
+		}
+	}
+	d.progress.Displacing = nil
+	return nil
+}
+
+func latest(displacements []state.Displacement) []state.Displacement {
+	workloads := 0
+	for i, displacement := range slices.Backward(displacements) {
+		if workloads += len(displacement.Workloads); workloads > maxDisplaced {
+			return displacements[i+1:]
+		}
+	}
+	return displacements
+}

@@ -1,0 +1,44 @@
+package lifecycle
+
+import (
+	"slices"
+
+	"github.com/capi-interlock/interlock/internal/drain"
+	"github.com/capi-interlock/interlock/internal/policy"
+)
+
+// surge makes the passes, with surge if that is asked for. No pod is taken out of its ReplicaSet until the record
+// says so, which is what has it put back after a crash or a move.
+func (l *life) surge(care policy.Care, passes []Pass) ([]drain.Report, *stop) {
+	passes = slices.Clone(passes)
+	for i := range passes {
+		passes[i].Surge, passes[i].MayTakeOut = care.Surge, care.Surge && l.record.Surged
+	}
+	reports, s := l.goOverPods(passes...)
+	if !l.record.Surged && slices.ContainsFunc(reports, func(r drain.Report) bool { return r.NeedsTakeOut }) {
+		l.record.Surged = true
+		return l.surge(care, passes)
+	}
+	return reports, s
+}
+
+// putSurgedPodsBack follows every way in which a drain can end. It comes after the drain's pass, which may have
+// evicted such a pod: putting that back first would cost its successor.
+func (l *life) putSurgedPodsBack() *stop {
+	if !l.record.Surged || l.node == nil || l.clusterDeleting() || (l.care().Surge && l.isDraining()) {
+		return nil
+	}
+	if s := l.do(PutBack{}); s != nil {
+		return s.withHold()
+	}
+	l.record.Surged = false
+	return nil
+}
+
+func (l *life) isDraining() bool {
+	if d := l.record.Deletion; d != nil && l.stage().HadTurn() {
+		return d.Outcome == ""
+	}
+	m := l.record.Maintenance
+	return m != nil && !m.Returning && !m.DrainStartedAt.IsZero() && !l.evictionsOver
+}

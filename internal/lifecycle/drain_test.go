@@ -1,0 +1,119 @@
+package lifecycle
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/drain"
+	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/fleet/fleettest"
+	"github.com/capi-interlock/interlock/internal/replacement"
+	"github.com/capi-interlock/interlock/internal/state"
+)
+
+func withDrain(d interlockv1.Drain) act { return func(s *scene) { s.spec.Drain = d } }
+
+func TestSurge(t *testing.T) {
+	on, awaited := withDrain(interlockv1.Drain{Surge: new(true)}), withPods(drain.Report{Surging: true, NeedsTakeOut: true, Message: "web is kept"})
+	surging, inMaintenance := all(on, hasTurn, awaited, reconciled), all(on, serving, drainAsked, slotGranted, awaited, reconciled)
+	putBack := And(HaveField("Changes", ContainElement("PutBack")), recordField("Surged", false))
+	tell(t, map[string]story{
+		"the record comes before the take-out": when(on, hasTurn, awaited).
+			expect(makes("Cordon", "Evict", "Evict"), recordField("Surged", true), heldFor(interlockv1.SurgingReason, "web is kept", "drain.surge")),
+		"a drain that needs none writes none": when(on, hasTurn, podsLeft).expect(recordField("Surged", false)),
+		"a pod stays out while it drains":     when(surging).expect(makes("Evict"), drainIs("False Surging")),
+		"also past a limit under Hold":        when(surging, limitedTo(60, interlockv1.DrainTimeoutHold), after(time.Hour)).expect(makes("Evict"), heldFor(interlockv1.DrainTimedOutReason)),
+		"but not under Proceed":               when(surging, limitedTo(60, interlockv1.DrainTimeoutProceed), after(time.Hour)).expect(putBack, drainIs("False DrainAbandoned")),
+		"a release puts it back":              when(surging, without(drainHook, instanceHook)).expect(putBack),
+		"so does turning surge off":           when(surging, withDrain(interlockv1.Drain{}), podsBlocked).expect(putBack),
+		"and losing the policy":               when(inMaintenance, noPolicy, podsBlocked).expect(putBack),
+		"and a move":                          when(surging, moved).expect(putBack),
+		"and the end of a maintenance":        when(inMaintenance, maintenanceOver).expect(putBack),
+		"a pod that came late gets one too": when(on, hasTurn, reconciled, func(s *scene) { drainedByClusterAPI(s.Machine) }, awaited).
+			expect(heldFor(interlockv1.SurgingReason), recordField("Surged", true)),
+		"a failure is tried again": when(inMaintenance, maintenanceOver, answering("PutBack", Answer{Trouble: outage})).expect(recordField("Surged", true)),
+	})
+}
+
+func TestLeavingLoadBalancers(t *testing.T) {
+	on := all(withDrain(interlockv1.Drain{LeaveLoadBalancersSeconds: new(int32(60))}), answering("FindBalanced", Answer{Balanced: true}))
+	allowed := withPods(drain.Report{Rehearsed: true})
+	leaving := all(on, hasTurn, allowed, reconciled)
+	inMaintenance := all(on, serving, drainAsked, slotGranted, allowed, reconciled)
+	excludedByOthers := withNode(func(node *corev1.Node) { node.Labels[corev1.LabelNodeExcludeBalancers] = "" })
+	labelled := nodeField("Labels", HaveKey(corev1.LabelNodeExcludeBalancers))
+	tell(t, map[string]story{
+		"a rehearsal, the label, the wait": when(on, hasTurn, allowed).
+			expect(makes("Cordon", "Rehearse", "WriteNode"), labelled, heldFor(interlockv1.LeavingLoadBalancersReason, "12:01:01"), wakesIn(61*time.Second)),
+		"no eviction comes early":         when(leaving, after(time.Minute)).expect(makes(), drainIs("False LeavingLoadBalancers")),
+		"and then they do":                when(leaving, after(61*time.Second)).expect(makes("Evict")),
+		"turning it off ends the wait":    when(leaving, withDrain(interlockv1.Drain{})).expect(makes("Evict")),
+		"so does Force":                   when(leaving, limitedTo(5, interlockv1.DrainTimeoutForce), after(10*time.Second)).expect(makes("Force")),
+		"a blocked drain cuts nobody off": when(on, hasTurn, podsBlocked).expect(Not(labelled), heldFor(interlockv1.DrainBlockedReason)),
+		"the last Node stays in":          when(on, answering("FindBalanced", Answer{}), hasTurn, podsLeft).expect(makes("Cordon", "Evict")),
+		"a remediation does not wait":     when(on, hasTurn, remediated, podsLeft).expect(makes("Cordon", "Evict")),
+		"a partial drain stays in": when(on, serving, asked(interlockv1.MachineMaintenanceSpec{Runnable: new(false), ExceptTolerating: "batch"}), slotGranted, allowed).
+			expect(Not(labelled), drainIs("False Draining")),
+		"a maintenance waits too":       when(inMaintenance).expect(labelled, makes(), drainIs("False LeavingLoadBalancers")),
+		"and stays out until it passes": when(inMaintenance, maintenanceOver, goesSilent).expect(labelled),
+		"and then rejoins":              when(inMaintenance, maintenanceOver, reconciled).expect(Not(labelled), nodeField("Annotations", HaveLen(1))),
+		"as after a move":               when(leaving, moved).expect(Not(labelled)),
+		"someone else's label stays":    when(excludedByOthers, inMaintenance, maintenanceOver, reconciled).expect(labelled, recordField("Maintenance", BeNil())),
+	})
+}
+
+func TestWaitForRoom(t *testing.T) {
+	web := []state.Workload{{Kind: "ReplicaSet", Name: "web"}}
+	peers := func(p fleet.Peers) act {
+		p.Owner = fleettest.Workers
+		return answering("ReadPeers", Answer{Peers: p})
+	}
+	on := all(withDrain(interlockv1.Drain{WaitForRoom: new(true)}), peers(fleet.Peers{Revision: "v2", New: []string{"new"}, Unlike: []string{"new"}}), podsLeft)
+	misfit, fits := answering("CheckFit", Answer{Fit: drain.Fit{Misfit: "pod db lacks a disk"}}), answering("CheckFit", Answer{Fit: drain.Fit{Workloads: web}})
+	earlierDrain := func(s *scene) {
+		state.Write(s.Cluster, state.Cluster{HadPassedNode: true, Displacements: []state.Displacement{
+			{Machine: "first", Pool: fleettest.Workers, Revision: "v2", At: metav1.NewTime(s.Now), Workloads: web},
+		}})
+	}
+	pendingSince := func(d time.Duration) act {
+		return answering("FindUnplaced", Answer{Unplaced: []drain.Unplaced{{Name: "shop/web-a", Workload: web[0], CreatedAt: fleettest.Noon.Add(d), Why: "Insufficient cpu"}}})
+	}
+	held, short := all(on, misfit, hasTurn, reconciled, mayCordon), all(on, fits, earlierDrain, pendingSince(time.Second))
+	drains := nodeField("Spec.Unschedulable", true)
+	tell(t, map[string]story{
+		"a misfit holds it uncordoned": when(on, misfit, hasTurn).
+			expect(makes(), heldFor(interlockv1.NoRoomReason, "pod db lacks a disk", "drain.waitForRoom"), recordField("Deletion.StuckOn", ConsistOf("new"))),
+		"before its hooks":                         when(on, withHooks(interlockv1.Hooks{PreDrain: []interlockv1.HookName{"evacuate"}}), misfit, hasTurn).expect(makes()),
+		"until the pod fits":                       when(held, fits).expect(drains, recordField("Deletion.StuckOn", BeEmpty())),
+		"or the field is off":                      when(held, withDrain(interlockv1.Drain{})).expect(drains),
+		"Hold outlasts the limit":                  when(held, limitedTo(60, interlockv1.DrainTimeoutHold), after(time.Hour)).expect(heldFor(interlockv1.NoRoomReason)),
+		"Proceed does not":                         when(held, limitedTo(60, interlockv1.DrainTimeoutProceed), after(time.Hour)).expect(drains),
+		"a remediation goes":                       when(on, misfit, hasTurn, remediated).expect(drains),
+		"so does one with no new Node to judge by": when(on, peers(fleet.Peers{}), misfit, hasTurn).expect(drains),
+		"a maintenance waits too":                  when(on, misfit, serving, drainAsked, slotGranted).expect(makes(), heldFor(interlockv1.NoRoomReason)),
+
+		"a drain is noted before it evicts": when(on, fits, hasTurn).expect(makes("WriteCluster", "Cordon", "Evict"), recordField("Deletion.Displacing", BeNil())),
+		"its Pending pods hold the next":    when(short, hasTurn).expect(makes(), heldFor(interlockv1.NoRoomReason, "shop/web-a", "Machine first", "Insufficient cpu")),
+		"older ones do not":                 when(short, pendingSince(-time.Hour), hasTurn).expect(drains),
+		"nor if the pool cannot grow first": when(short, serving, deleted, boardSays(replacement.Decision{Go: true, Unreplaced: true})).expect(drains),
+		"nor on the way back":               when(short, peers(fleet.Peers{Revision: "v1"}), hasTurn).expect(drains),
+	})
+}
+
+func TestTheNodeSaysHowItsDrainIs(t *testing.T) {
+	saysDrained := nodeField("Status.Conditions", ContainElement(And(
+		HaveField("Type", BeEquivalentTo(interlockv1.DrainingSucceededCondition)), HaveField("Status", corev1.ConditionTrue))))
+	silent := nodeField("Status.Conditions", Not(ContainElement(HaveField("Type", BeEquivalentTo(interlockv1.DrainingSucceededCondition)))))
+	tell(t, map[string]story{
+		"not before it is empty": when(draining).expect(Not(saysDrained), Not(silent)),
+		"for a deletion":         when(hasTurn).expect(saysDrained),
+		"for a maintenance":      when(serving, drainAsked, slotGranted).expect(saysDrained),
+		"until that ends":        when(serving, drainAsked, slotGranted, reconciled, maintenanceOver, reconciled).expect(silent),
+		"or a move undoes it":    when(hasTurn, reconciled, moved).expect(silent),
+	})
+}

@@ -1,0 +1,100 @@
+package lifecycle
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/drain"
+	"github.com/capi-interlock/interlock/internal/readiness"
+)
+
+// closeNode taints the Node if all requests spare the same pods, and otherwise cordons it: a Node can have the taint
+// only once. The one goes on before the other comes off.
+func (l *life) closeNode(requests []*interlockv1.MachineMaintenance) *stop {
+	value := requests[0].Spec.ExceptTolerating
+	if slices.ContainsFunc(requests, func(r *interlockv1.MachineMaintenance) bool { return r.Spec.ExceptTolerating != value }) {
+		value = ""
+	}
+	if value == "" {
+		if s := l.cordon(); s != nil {
+			return s
+		}
+	}
+	if sparedBy(l.node) != value {
+		node := l.node.DeepCopy()
+		readiness.SetTaint(node, interlockv1.MaintenanceTaint, false)
+		if value != "" {
+			node.Spec.Taints = append(node.Spec.Taints, drain.MaintenanceTaint(value))
+		}
+		if s := l.writeNode(WriteNode{Purpose: toTaint, Wanted: node}); s != nil {
+			return s
+		}
+	}
+	// The cordon of an exclusion with untilEmpty is not the maintenance's to lift.
+	if value == "" || l.deleting() {
+		return nil
+	}
+	return l.uncordon()
+}
+
+// sparedBy returns the value of the Node's maintenance taint, or "".
+func sparedBy(node *corev1.Node) string {
+	for _, taint := range node.Spec.Taints {
+		if taint.Key == interlockv1.MaintenanceTaint && taint.Effect == corev1.TaintEffectNoSchedule {
+			return taint.Value
+		}
+	}
+	return ""
+}
+
+// reopenNode takes back the load balancers' label and the maintenance taint, once nothing asks for them.
+func (l *life) reopenNode() *stop {
+	if l.node == nil || !l.inService() || (l.deleting() && l.damage != nil) {
+		return nil
+	}
+	m := l.record.Maintenance
+	back := m == nil || l.mayReturn()
+	emptied := m != nil && !m.DrainStartedAt.IsZero() &&
+		(m.Returning || slices.ContainsFunc(l.Maintenances, func(r interlockv1.MachineMaintenance) bool { return r.Spec.DrainsAll() }))
+	rejoin := metav1.HasAnnotation(l.node.ObjectMeta, interlockv1.LeftLoadBalancersAnnotation) && (back || !emptied)
+	// While the gates run again the start-up taint takes over. Their agents tolerate that one.
+	untaint := sparedBy(l.node) != "" && (back || (m.Returning && l.hasStartUpTaint()))
+	if !rejoin && !untaint {
+		return nil
+	}
+	node := l.node.DeepCopy()
+	if rejoin {
+		delete(node.Annotations, interlockv1.LeftLoadBalancersAnnotation)
+		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
+	}
+	if untaint {
+		readiness.SetTaint(node, interlockv1.MaintenanceTaint, false)
+	}
+	return l.writeNode(WriteNode{Purpose: toReopen, Wanted: node})
+}
+
+// guardFromAutoscaler disables scale-down of the Node, or takes that back if it was Interlock's doing.
+func (l *life) guardFromAutoscaler(guard bool) *stop {
+	if l.node == nil || (!guard && !metav1.HasAnnotation(l.node.ObjectMeta, interlockv1.ScaleDownGuardAnnotation)) {
+		return nil
+	}
+	node := l.node.DeepCopy()
+	setScaleDownGuard(node, guard)
+	return l.writeNode(WriteNode{Purpose: toGuard, Wanted: node})
+}
+
+func setScaleDownGuard(node *corev1.Node, guard bool) {
+	if guard && node.Annotations[interlockv1.AutoscalerScaleDownDisabledAnnotation] == "true" {
+		return
+	}
+	for _, key := range []string{interlockv1.AutoscalerScaleDownDisabledAnnotation, interlockv1.ScaleDownGuardAnnotation} {
+		if guard {
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, "true")
+		} else {
+			delete(node.Annotations, key)
+		}
+	}
+}
