@@ -45,6 +45,8 @@ func (e *env) maintainCommand() *cobra.Command {
 	flags.StringVar(&o.name, "name", "", "Name of the MachineMaintenance (default the Machine's)")
 	flags.StringVar(&o.spec.Reason, "reason", "", "Why, for others to read")
 	flags.BoolVar(&o.cordonOnly, "cordon-only", false, "Leave the pods running")
+	flags.StringVar(&o.spec.ExceptTolerating, "except-tolerating", "",
+		"Stay open to the pods that tolerate "+interlockv1.MaintenanceTaint+"=VALUE, and leave those running")
 	flags.StringVar(&o.start, "start", "", "When to begin, such as 2027-01-09T21:00:00Z (default now)")
 	flags.DurationVar(&o.expected, "for", 0, "How long until it is reported as overdue")
 	flags.StringVar(&o.podSelector, "pod-selector", "", "Evict only the pods with these labels")

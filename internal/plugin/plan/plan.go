@@ -95,7 +95,7 @@ func Make(ctx context.Context, in Input) Cluster {
 	}
 	if len(p.subjects) > 0 {
 		if err := p.checkWorkload(ctx); err != nil {
-			p.add(Unchecked, interlockv1.WorkloadUnreachableReason, "gates, tolerations, budgets and exclusions need the workload cluster: "+err.Error())
+			p.add(Unchecked, interlockv1.WorkloadUnreachableReason, "gates, tolerations, budgets, pods and exclusions need the workload cluster: "+err.Error())
 		}
 	}
 	slices.SortStableFunc(p.findings, func(a, b Finding) int {

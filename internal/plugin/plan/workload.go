@@ -57,7 +57,11 @@ func (p *planner) checkWorkload(ctx context.Context) error {
 			p.add(Blocker, "GateFails", fmt.Sprintf("gate %q fails on %d of %d Nodes. On %s", t.name, len(t.failing), t.checked, t.example), t.failing...)
 		}
 	}
-	return p.checkBudgets(w, p.checkExclusions(withNode, excluded, asking))
+	draining := p.checkExclusions(withNode, excluded, asking)
+	if err := p.checkBudgets(w, draining); err != nil {
+		return err
+	}
+	return p.checkPods(w, draining)
 }
 
 // checkExclusions returns the Machines that a rollout would drain.
@@ -137,19 +141,25 @@ func (p *planner) checkTolerations(w *remote.Workload, s subject, node *corev1.N
 
 func (p *planner) checkBudgets(w *remote.Workload, subjects []subject) error {
 	var machines []*clusterv1.Machine
-	givesUp := map[string]bool{}
+	byName := map[string]subject{}
 	for _, s := range subjects {
-		machines = append(machines, s.Machine)
-		givesUp[s.Name] = drainLimit(s) > 0 && s.rules.Drain.OnTimeout != interlockv1.DrainTimeoutHold
+		machines, byName[s.Name] = append(machines, s.Machine), s
 	}
 	blocks, err := w.Blocks(p.Management, p.Fleet.Cluster, machines)
 	for _, block := range blocks {
 		message := fmt.Sprintf("PodDisruptionBudget %s/%s %s (%s)", block.Namespace, block.Name, block.Why, text.List(block.Pods, 3))
+		advice := ""
+		if block.SurgeHelps {
+			advice = ". With drain.surge it would let them go"
+		}
 		for _, machine := range block.Machines {
-			if givesUp[machine.Name] {
-				p.add(Warning, "BudgetBlocks", message+". The pods are stopped all the same when the drain times out", machine.Name)
-			} else {
-				p.add(Blocker, "BudgetBlocks", message, machine.Name)
+			switch s := byName[machine.Name]; {
+			case block.SurgeHelps && s.rules.Drain.Care.Surge:
+				p.add(Note, "SurgeSaves", message+". Surge starts a successor first, and it then lets them go", s.Name)
+			case drainLimit(s) > 0 && s.rules.Drain.OnTimeout != interlockv1.DrainTimeoutHold:
+				p.add(Warning, "BudgetBlocks", message+". The pods are stopped all the same when the drain times out"+advice, s.Name)
+			default:
+				p.add(Blocker, "BudgetBlocks", message+advice, s.Name)
 			}
 		}
 	}

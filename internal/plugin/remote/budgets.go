@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	capidrain "sigs.k8s.io/cluster-api/core/reconcilers/machine/drain"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-interlock/interlock/internal/disruption"
@@ -22,6 +21,8 @@ type Block struct {
 	Why      string
 	Pods     []string
 	Machines []*clusterv1.Machine
+	// SurgeHelps is set if it would let each of the pods go once that had a successor, and each can have one.
+	SurgeHelps bool
 }
 
 // Blocks returns the budgets that would refuse to let these Machines drain now. Pods that a drain leaves alone,
@@ -40,10 +41,10 @@ func (w *Workload) Blocks(management client.Client, cluster *clusterv1.Cluster, 
 		for _, r := range refused {
 			key := r.budget.Namespace + "/" + r.budget.Name
 			if blocks[key] == nil {
-				blocks[key] = &Block{Namespace: r.budget.Namespace, Name: r.budget.Name, Why: r.why}
+				blocks[key] = &Block{Namespace: r.budget.Namespace, Name: r.budget.Name, Why: r.why, SurgeHelps: true}
 			}
 			block := blocks[key]
-			block.Pods = append(block.Pods, r.pod.Name)
+			block.Pods, block.SurgeHelps = append(block.Pods, r.pod.Name), block.SurgeHelps && r.surgeHelps
 			if !slices.Contains(block.Machines, machine) {
 				block.Machines = append(block.Machines, machine)
 			}
@@ -57,38 +58,32 @@ func (w *Workload) Blocks(management client.Client, cluster *clusterv1.Cluster, 
 }
 
 type refusal struct {
-	pod    *corev1.Pod
-	budget *policyv1.PodDisruptionBudget
-	why    string
+	pod        *corev1.Pod
+	budget     *policyv1.PodDisruptionBudget
+	why        string
+	surgeHelps bool
 }
 
-func (w *Workload) refusedOn(management client.Client, cluster *clusterv1.Cluster, machine *clusterv1.Machine, budgets []policyv1.PodDisruptionBudget) ([]refusal, error) {
-	nodeName := machine.Status.NodeRef.Name
-	if _, skipsDrain := machine.Annotations[clusterv1.ExcludeNodeDrainingAnnotation]; skipsDrain || nodeName == "" {
-		return nil, nil
-	}
-	var pods corev1.PodList
-	if err := w.client.List(w.ctx, &pods, client.MatchingFields{"spec.nodeName": nodeName}); err != nil {
-		return nil, err
-	}
-	var refused []refusal
-	for i := range pods.Items {
-		if budget, why := refusedBy(&pods.Items[i], budgets); budget != nil {
-			refused = append(refused, refusal{&pods.Items[i], budget, why})
-		}
-	}
-	if len(refused) == 0 {
-		return nil, nil
-	}
-	// This takes several requests, so it is asked only where it matters.
-	helper := capidrain.Helper{Client: management, RemoteClient: w.client}
-	drained, err := helper.GetPodsForEviction(w.ctx, cluster, machine, nodeName)
+func (w *Workload) refusedOn(management client.Client, cluster *clusterv1.Cluster, machine *clusterv1.Machine, budgets disruption.Budgets) ([]refusal, error) {
+	drained, err := w.Drained(management, cluster, machine)
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(refused, func(r refusal) bool {
-		return !slices.ContainsFunc(drained.Pods(), func(pod *corev1.Pod) bool { return pod.UID == r.pod.UID })
-	}), nil
+	pods := slices.DeleteFunc(slices.Clone(drained.Pods), func(pod *corev1.Pod) bool { return len(budgets.Refusing(pod)) == 0 })
+	deployments, err := w.Deployments(pods)
+	if err != nil {
+		return nil, err
+	}
+	var refused []refusal
+	for _, pod := range pods {
+		obstacle, err := w.SurgeObstacle(deployments[pod], pod, drained.Node)
+		if err != nil {
+			return nil, err
+		}
+		budget, why := refusedBy(pod, budgets)
+		refused = append(refused, refusal{pod, budget, why, obstacle == "" && deployments[pod].BudgetNeedsSurge(pod, budgets)})
+	}
+	return refused, nil
 }
 
 func refusedBy(pod *corev1.Pod, budgets disruption.Budgets) (*policyv1.PodDisruptionBudget, string) {

@@ -23,11 +23,13 @@ type Workload struct {
 	daemonSets *appsv1.DaemonSetList
 	csiNodes   *storagev1.CSINodeList
 	pods       map[types.UID][]corev1.Pod
+	namespaces map[string]*corev1.PodList
+	drained    map[string]Drained
 }
 
 // NewWorkload reads nothing yet.
 func NewWorkload(ctx context.Context, c client.Client) *Workload {
-	return &Workload{ctx: ctx, client: c, pods: map[types.UID][]corev1.Pod{}}
+	return &Workload{ctx: ctx, client: c, pods: map[types.UID][]corev1.Pod{}, namespaces: map[string]*corev1.PodList{}, drained: map[string]Drained{}}
 }
 
 // NodeOf returns the Machine's Node, or nil.
@@ -100,12 +102,12 @@ func (w *Workload) selectPods(namespace string, selector *metav1.LabelSelector) 
 func listOnce[L any, P interface {
 	*L
 	client.ObjectList
-}](w *Workload, kept *P) error {
+}](w *Workload, kept *P, options ...client.ListOption) error {
 	if *kept != nil {
 		return nil
 	}
 	list := P(new(L))
-	err := w.client.List(w.ctx, list)
+	err := w.client.List(w.ctx, list, options...)
 	if err == nil {
 		*kept = list
 	}

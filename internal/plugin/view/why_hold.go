@@ -19,7 +19,6 @@ import (
 	"github.com/capi-interlock/interlock/internal/inspect"
 	"github.com/capi-interlock/interlock/internal/plugin/remote"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/text"
 )
 
 // hold explains a Held condition.
@@ -49,6 +48,8 @@ func (in *Investigator) hold(ctx context.Context, m *fleet.Member, wait *Wait) [
 		in.hookFixes(m, wait.WaitsFor)
 	case hold.Budgets:
 		return in.budgets(m)
+	case hold.Successors:
+		return in.successors(m)
 	}
 	return nil
 }
@@ -76,7 +77,7 @@ func (in *Investigator) suggestRemedies(m *fleet.Member, wait *Wait, remedies []
 		case remedy.Policies != nil:
 			for _, p := range m.Policies {
 				if remedy.Policies(p.Spec) {
-					in.suggest(remedy.What, "edit", "lifecyclepolicy", p.Name)
+					in.fixes = append(in.fixes, Fix{What: remedy.What, Command: in.command("edit", "lifecyclepolicy", p.Name), Override: remedy.Override})
 				}
 			}
 		default:
@@ -131,7 +132,7 @@ func (in *Investigator) maintenance(ctx context.Context, m *fleet.Member, wait *
 			cause.Reason = ready.Reason
 			if ready.Status != metav1.ConditionTrue {
 				cause.Message = ready.Message
-				cause.Causes = in.budgets(m)
+				cause.Causes = in.maintenanceDrain(m, ready)
 			}
 		}
 		causes = append(causes, cause)
@@ -165,19 +166,4 @@ func (in *Investigator) hookFixes(m *fleet.Member, hook string) {
 			return
 		}
 	}
-}
-
-func (in *Investigator) budgets(m *fleet.Member) []Cause {
-	return in.look(func(w *remote.Workload) ([]Cause, error) {
-		blocks, err := w.Blocks(in.Management, in.Fleet.Cluster, []*clusterv1.Machine{m.Machine})
-		var causes []Cause
-		for _, block := range blocks {
-			causes = append(causes, Cause{
-				Kind: "PodDisruptionBudget", Name: block.Namespace + "/" + block.Name,
-				Message: fmt.Sprintf("%s (on this Node: %s)", block.Why, text.List(block.Pods, 3)),
-			})
-			in.suggestInWorkload("Add replicas, or loosen the budget", "edit", "poddisruptionbudget", block.Name, "-n", block.Namespace)
-		}
-		return causes, err
-	})
 }

@@ -1,0 +1,158 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/kubectl/pkg/util/podutils"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/capi-interlock/interlock/internal/drain"
+	"github.com/capi-interlock/interlock/internal/plugin/remote"
+	"github.com/capi-interlock/interlock/internal/surge"
+)
+
+const (
+	safeToEvict  = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+	doNotDisrupt = "karpenter.sh/do-not-disrupt"
+)
+
+// checkPods says what the drains would do to the applications.
+func (p *planner) checkPods(w *remote.Workload, subjects []subject) error {
+	for _, s := range subjects {
+		drained, err := w.Drained(p.Management, p.Fleet.Cluster, s.Machine)
+		if err != nil {
+			return err
+		}
+		var serving []*corev1.Pod
+		for _, pod := range drained.Pods {
+			p.checkInterruption(s, pod)
+			if serves(pod) && !isJobs(pod) && !slices.ContainsFunc(serving, func(other *corev1.Pod) bool { return sameOwner(pod, other) }) {
+				serving = append(serving, pod)
+			}
+		}
+		if err := p.checkOutages(w, s, drained.Node, serving); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkInterruption finds work that an eviction would cut short.
+func (p *planner) checkInterruption(s subject, pod *corev1.Pod) {
+	remedy := drain.Remedy(pod, s.Namespace, clusterv1.MachineDrainRuleDrainBehaviorWaitCompleted)
+	switch mark := markOf(pod); {
+	case mark != "":
+		marked := ownerOf(pod)
+		if surge.ControllerOf(pod) != nil {
+			marked = "a pod of " + marked
+		}
+		p.add(Note, "PodAsksToStay", fmt.Sprintf("%s is marked %s, which drains ignore. To have them wait until it has ended or is moved, %s",
+			marked, mark, remedy), s.Name)
+	case isJobs(pod):
+		p.add(Note, "JobKilled", fmt.Sprintf("a rollout would kill the running pods of %s. To have it wait for them, %s", ownerOf(pod), remedy), s.Name)
+	}
+}
+
+// markOf returns the annotation with which the pod asks other tools not to evict it, or "".
+func markOf(pod *corev1.Pod) string {
+	if strings.EqualFold(pod.Annotations[safeToEvict], "false") {
+		return safeToEvict + "=false"
+	}
+	if value, marked := pod.Annotations[doNotDisrupt]; marked && !strings.EqualFold(value, "false") {
+		return doNotDisrupt
+	}
+	return ""
+}
+
+// checkOutages finds the workloads that serve from this Node alone. It is given one pod of each.
+func (p *planner) checkOutages(w *remote.Workload, s subject, node *corev1.Node, pods []*corev1.Pod) error {
+	var alone []*corev1.Pod
+	replicas := map[*corev1.Pod]int{}
+	for _, pod := range pods {
+		all, err := w.PodsIn(pod.Namespace)
+		if err != nil {
+			return err
+		}
+		elsewhere := false
+		for i := range all {
+			if other := &all[i]; sameOwner(pod, other) && serves(other) {
+				replicas[pod]++
+				elsewhere = elsewhere || other.Spec.NodeName != node.Name
+			}
+		}
+		if !elsewhere {
+			alone = append(alone, pod)
+		}
+	}
+	deployments, err := w.Deployments(alone)
+	if err != nil {
+		return err
+	}
+	for _, pod := range alone {
+		name, deployment := ownerOf(pod), deployments[pod]
+		if deployment != nil {
+			// In a rollout of its own, it has pods of two ReplicaSets.
+			if slices.ContainsFunc(deployment.Pods, func(other *corev1.Pod) bool { return serves(other) && other.Spec.NodeName != node.Name }) {
+				continue
+			}
+			name = "Deployment " + deployment.Namespace + "/" + deployment.Name
+		}
+		obstacle, err := w.SurgeObstacle(deployment, pod, node)
+		if err != nil {
+			return err
+		}
+		p.reportOutage(s, name+describeExposure(pod, replicas[pod]), obstacle)
+	}
+	return nil
+}
+
+func describeExposure(pod *corev1.Pod, replicas int) string {
+	switch {
+	case surge.ControllerOf(pod) == nil:
+		return " has no controller to replace it"
+	case replicas > 1:
+		return fmt.Sprintf(" has all its %d Ready pods on one Node", replicas)
+	default:
+		return " has a single Ready pod"
+	}
+}
+
+// reportOutage warns only those who have asked for surge, and so expect no outage.
+func (p *planner) reportOutage(s subject, exposure, obstacle string) {
+	const reason, down = "WorkloadGoesDown", ", so a rollout would take it down. "
+	severity := Note
+	if s.rules.Drain.Care.Surge {
+		severity = Warning
+	}
+	switch {
+	case obstacle != "":
+		p.add(severity, reason, exposure+down+"Surge cannot help, because "+obstacle, s.Name)
+	case s.rules.Drain.Care.Surge:
+		p.add(Note, "SurgeSaves", exposure+", and surge keeps it serving", s.Name)
+	default:
+		p.add(severity, reason, exposure+down+"With drain.surge it would keep serving", s.Name)
+	}
+}
+
+func serves(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && podutils.IsPodReady(pod) }
+
+func isJobs(pod *corev1.Pod) bool {
+	owner := surge.ControllerOf(pod)
+	return owner != nil && owner.Kind == "Job"
+}
+
+func sameOwner(a, b *corev1.Pod) bool {
+	ofA, ofB := surge.ControllerOf(a), surge.ControllerOf(b)
+	return ofA != nil && ofB != nil && ofA.UID == ofB.UID
+}
+
+// ownerOf names the pod's controller, or else the pod.
+func ownerOf(pod *corev1.Pod) string {
+	if owner := surge.ControllerOf(pod); owner != nil {
+		return owner.Kind + " " + pod.Namespace + "/" + owner.Name
+	}
+	return "pod " + pod.Namespace + "/" + pod.Name
+}

@@ -1,0 +1,87 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	deploymentutil "k8s.io/kubectl/pkg/util/deployment"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/hold"
+	"github.com/capi-interlock/interlock/internal/plugin/remote"
+	"github.com/capi-interlock/interlock/internal/surge"
+	"github.com/capi-interlock/interlock/internal/text"
+)
+
+// maintenanceDrain explains a MachineMaintenance that is not Ready. Its drain waits for what a deletion's would.
+func (in *Investigator) maintenanceDrain(m *fleet.Member, ready *metav1.Condition) []Cause {
+	reason := hold.Of(ready.Reason)
+	ofPolicies := slices.DeleteFunc(slices.Clone(reason.Remedies), func(r hold.Remedy) bool { return r.Policies == nil })
+	defer in.suggestRemedies(m, &Wait{}, ofPolicies, false)
+	if reason.Trail == hold.Successors {
+		return in.successors(m)
+	}
+	return in.budgets(m)
+}
+
+func (in *Investigator) budgets(m *fleet.Member) []Cause {
+	return in.look(func(w *remote.Workload) ([]Cause, error) {
+		blocks, err := w.Blocks(in.Management, in.Fleet.Cluster, []*clusterv1.Machine{m.Machine})
+		var causes []Cause
+		for _, block := range blocks {
+			causes = append(causes, Cause{
+				Kind: "PodDisruptionBudget", Name: block.Namespace + "/" + block.Name,
+				Message: fmt.Sprintf("%s (on this Node: %s)", block.Why, text.List(block.Pods, 3)),
+			})
+			if block.SurgeHelps {
+				in.suggestSurge(m)
+			}
+			in.suggestInWorkload("Add replicas, or loosen the budget", "edit", "poddisruptionbudget", block.Name, "-n", block.Namespace)
+		}
+		return causes, err
+	})
+}
+
+func (in *Investigator) suggestSurge(m *fleet.Member) {
+	if drain := m.Policies.Merge().Drain; len(m.Policies) > 0 && drain.By == interlockv1.DrainByInterlock && !drain.Care.Surge {
+		in.suggest("Start each pod's successor before it is evicted, which the budget accepts",
+			"patch", "lifecyclepolicy", m.Policies[0].Name, "--type=merge", "-p", `{"spec":{"drain":{"surge":true}}}`)
+	}
+}
+
+// successors says of each Deployment that has a pod out of its ReplicaSet which of its other pods are not Ready.
+func (in *Investigator) successors(m *fleet.Member) []Cause {
+	return in.look(func(w *remote.Workload) ([]Cause, error) {
+		drained, err := w.Drained(in.Management, in.Fleet.Cluster, m.Machine)
+		if err != nil {
+			return nil, err
+		}
+		out := slices.DeleteFunc(slices.Clone(drained.Pods), func(pod *corev1.Pod) bool { return !surge.IsOut(pod) })
+		deployments, err := w.Deployments(out)
+		var causes []Cause
+		var seen []*surge.Workload
+		for _, pod := range out {
+			if d := deployments[pod]; d != nil && !slices.Contains(seen, d) {
+				seen, causes = append(seen, d), append(causes, in.deployment(d, pod))
+			}
+		}
+		return causes, err
+	})
+}
+
+func (in *Investigator) deployment(d *surge.Workload, waiting *corev1.Pod) Cause {
+	cause := Cause{Kind: "Deployment", Name: d.Namespace + "/" + d.Name, Message: "pod " + waiting.Name + " serves until its successor is Ready"}
+	if c := deploymentutil.GetDeploymentCondition(d.Status, appsv1.DeploymentReplicaFailure); c != nil && c.Status == corev1.ConditionTrue {
+		cause.Reason, cause.Message = c.Reason, text.Truncate(c.Message, maxErrorBytes)
+		in.suggestInWorkload("See why no pod can be created", "describe", "deployment", d.Name, "-n", d.Namespace)
+	}
+	for _, pod := range d.Pods {
+		cause.Causes = append(cause.Causes, in.pod(pod)...)
+	}
+	return cause
+}
