@@ -17,8 +17,9 @@ INSTALL_TOOLS := hack/tools.sh "$(INTERLOCK_TOOLS)"
 # The race detector needs a build of its own. It goes faster without debug information, without a second run of vet,
 # and without kustomize's Go plugins, which would bring in the C linker.
 UNIT_FLAGS := -race -vet=off -gcflags=all=-dwarf=false -tags=kustomize_disable_go_plugin_support
-# The lifecycle starts no goroutine, and the race detector would only slow its simulation down.
-UNIT_PACKAGES = $(shell go list ./... | grep -vE '/(internal/lifecycle|test/(e2e|sandbox|demo|bench|chaos))(/|$$)')
+# These start no goroutine, and the race detector would only slow their simulations down.
+SIMULATED_PACKAGES := ./internal/lifecycle ./internal/replacement
+UNIT_PACKAGES = $(shell go list ./... | grep -vE '/(internal/(lifecycle|replacement)|test/(e2e|sandbox|demo|bench|chaos))(/|$$)')
 
 .PHONY: help
 help: ## List the targets
@@ -47,7 +48,7 @@ test: ## Run the unit tests, then the e2e tests
 .PHONY: test-unit
 test-unit: ## Run the unit tests with the race detector (RUN=pattern picks some)
 	@go test $(UNIT_FLAGS) -run '$(RUN)' $(UNIT_PACKAGES)
-	@go test -run '$(RUN)' ./internal/lifecycle
+	@go test -run '$(RUN)' $(SIMULATED_PACKAGES)
 
 .PHONY: test-e2e
 test-e2e: build tools ## Run the e2e tests on the sandbox (RUN=pattern picks some)

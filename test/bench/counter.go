@@ -2,24 +2,13 @@ package main
 
 import (
 	"context"
-	"io"
-	"log"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"path/filepath"
 	"sync"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-	"sigs.k8s.io/cluster-api/util/secret"
 
 	"github.com/capi-interlock/interlock/test/sandbox"
 )
@@ -37,46 +26,24 @@ var requestParser = request.RequestInfoFactory{APIPrefixes: sets.NewString("api"
 
 // counter is a loopback proxy that is the manager's only way to an API server.
 type counter struct {
-	kubeconfig []byte
+	*sandbox.Relay
 
 	mu   sync.Mutex
 	seen requests
 }
 
 func (f *fleet) newCounter(api *sandbox.APIServer, user string, groups ...string) (*counter, error) {
-	kubeconfig, err := api.NewKubeconfig(user, groups...)
-	if err != nil {
-		return nil, err
-	}
-	config, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
-	if err != nil {
-		return nil, err
-	}
-	target, err := url.Parse(config.Host)
-	if err != nil {
-		return nil, err
-	}
-	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.FlushInterval, proxy.ErrorLog = -1, log.New(io.Discard, "", 0)
-	if proxy.Transport, err = rest.TransportFor(config); err != nil {
-		return nil, err
-	}
-
 	c := &counter{}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	relay, err := api.NewRelay(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 		c.count(r)
-		proxy.ServeHTTP(w, r)
-	}))
-	f.onStop(func() {
-		server.CloseClientConnections()
-		server.Close()
-	})
-	c.kubeconfig, err = clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"counter": {Server: server.URL}},
-		Contexts:       map[string]*clientcmdapi.Context{"counter": {Cluster: "counter"}},
-		CurrentContext: "counter",
-	})
-	return c, err
+		forward.ServeHTTP(w, r)
+	}, user, groups...)
+	if err != nil {
+		return nil, err
+	}
+	c.Relay = relay
+	f.onStop(relay.Stop)
+	return c, nil
 }
 
 func (c *counter) count(r *http.Request) {
@@ -125,12 +92,11 @@ func (f *fleet) startCountedManager(ctx context.Context, cluster *sandbox.Cluste
 	if m.workload, err = f.newCounter(cluster.Workload.APIServer, "cluster-api", "system:masters"); err != nil {
 		return m, err
 	}
-	stored := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace, Name: secret.Name(cluster.Name, secret.Kubeconfig)}}
-	if err := cluster.Management.Edit(ctx, stored, func() { stored.Data[secret.KubeconfigDataName] = m.workload.kubeconfig }); err != nil {
+	if err := cluster.SetKubeconfig(ctx, m.workload.Kubeconfig); err != nil {
 		return m, err
 	}
 	path := filepath.Join(f.bare.Dir, f.namespace+"-counted.kubeconfig")
-	if err := os.WriteFile(path, m.management.kubeconfig, 0o600); err != nil {
+	if err := os.WriteFile(path, m.management.Kubeconfig, 0o600); err != nil {
 		return m, err
 	}
 	m.manager, err = f.startManager(ctx, path)

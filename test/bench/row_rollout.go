@@ -26,49 +26,72 @@ func (b *bench) wide(ctx context.Context) ([]result, error) {
 	return b.compareRollouts(ctx, "wide", sandbox.PoolOptions{Replicas: b.wideMachines, MaxSurge: 10}, 0.5)
 }
 
-// compareRollouts replaces the Machines of two like Clusters at the same time. Interlock serves only one of them.
+// twins are two like Clusters under one Cluster API. Interlock serves only the gated one.
+type twins struct {
+	pools   [2]*sandbox.Pool
+	manager *manager
+}
+
+const stock, gated = 0, 1
+
 func (b *bench) compareRollouts(ctx context.Context, row string, shape sandbox.PoolOptions, target float64) (_ []result, err error) {
 	s, err := sandbox.Start(ctx, sandbox.Options{NoInterlock: true})
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = stopSandbox(s, err) }()
-
-	const stock, gated = 0, 1
-	var clusters [2]*sandbox.Cluster
-	for i, name := range []string{"stock", "gated"} {
-		if clusters[i], err = s.NewCluster(ctx, sandbox.ClusterOptions{Name: name}); err != nil {
-			return nil, err
-		}
-	}
-	m, err := b.govern(ctx, clusters[gated])
+	t, err := b.newTwins(ctx, s, shape, interlockv1.Drain{})
 	if err != nil {
 		return nil, err
 	}
-	instances := [2]sandbox.Instance{gated: {Taints: []corev1.Taint{startupTaint}}}
-	var pools [2]*sandbox.Pool
-	if err := forEach(ctx, len(pools), func(ctx context.Context, i int) (err error) {
-		pools[i], err = servingPool(ctx, clusters[i], shape, instances[i])
-		return err
+	if err := forEach(ctx, len(t.pools), func(ctx context.Context, i int) error {
+		app, err := t.pools[i].Cluster.NewApp(ctx, "web", podsPerMachine*shape.Replicas)
+		if err != nil {
+			return err
+		}
+		return app.WaitReady(ctx)
 	}); err != nil {
 		return nil, err
 	}
 
-	defer m.profile(ctx, row)()
-	var took [2]time.Duration
-	if err := forEach(ctx, len(pools), func(ctx context.Context, i int) error {
+	defer t.manager.profile(ctx, row)()
+	took, err := t.rollOut(ctx, int(shape.Replicas))
+	measure := fmt.Sprintf("%s: replace %d Machines with maxSurge %d, against stock Cluster API", row, shape.Replicas, shape.MaxSurge)
+	return []result{within(measure, took[gated], took[stock], target)}, err
+}
+
+func (b *bench) newTwins(ctx context.Context, s *sandbox.Sandbox, shape sandbox.PoolOptions, drain interlockv1.Drain) (t twins, err error) {
+	var clusters [2]*sandbox.Cluster
+	for i, name := range []string{"stock", "gated"} {
+		if clusters[i], err = s.NewCluster(ctx, sandbox.ClusterOptions{Name: name}); err != nil {
+			return t, err
+		}
+	}
+	if t.manager, err = b.govern(ctx, clusters[gated], drain); err != nil {
+		return t, err
+	}
+	instances := [2]sandbox.Instance{gated: {Taints: []corev1.Taint{startupTaint}}}
+	err = forEach(ctx, len(t.pools), func(ctx context.Context, i int) (err error) {
+		t.pools[i], err = servingPool(ctx, clusters[i], shape, instances[i])
+		return err
+	})
+	return t, err
+}
+
+// rollOut replaces the Machines of both at the same time.
+func (t twins) rollOut(ctx context.Context, machines int) (took [2]time.Duration, err error) {
+	if err := forEach(ctx, len(t.pools), func(ctx context.Context, i int) error {
 		start := time.Now()
-		if err := pools[i].SetImage(ctx, sandbox.GoodImage); err != nil {
+		if err := t.pools[i].SetImage(ctx, sandbox.GoodImage); err != nil {
 			return err
 		}
-		err := awaitRollout(ctx, pools[i])
+		err := awaitRollout(ctx, t.pools[i])
 		took[i] = time.Since(start)
 		return err
 	}); err != nil {
-		return nil, err
+		return took, err
 	}
-	measure := fmt.Sprintf("%s: replace %d Machines with maxSurge %d, against stock Cluster API", row, shape.Replicas, shape.MaxSurge)
-	return []result{within(measure, took[gated], took[stock], target)}, verifyDrains(clusters[gated], int(shape.Replicas))
+	return took, verifyDrains(t.pools[gated].Cluster, machines)
 }
 
 // awaitRollout lists the Machines only once the last has been created. To do so all along would keep the API server busy.
@@ -86,9 +109,10 @@ func awaitRollout(ctx context.Context, pool *sandbox.Pool) error {
 }
 
 // govern starts a manager for the Cluster, and gates its workers on their agent.
-func (b *bench) govern(ctx context.Context, cluster *sandbox.Cluster) (*manager, error) {
+func (b *bench) govern(ctx context.Context, cluster *sandbox.Cluster, drain interlockv1.Drain) (*manager, error) {
 	policy := &interlockv1.LifecyclePolicy{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace, Name: "workers"}}
 	policy.Spec.MachineSelector.MatchLabels = map[string]string{sandbox.PoolLabel: "workers"}
+	policy.Spec.Drain = drain
 	policy.Spec.Readiness.Gates = []interlockv1.Gate{{
 		Name: agentName, DaemonSet: &interlockv1.DaemonSetGate{Namespace: cluster.Namespace, Name: agentName},
 	}}
@@ -108,14 +132,7 @@ func servingPool(ctx context.Context, cluster *sandbox.Cluster, shape sandbox.Po
 	if err != nil {
 		return nil, err
 	}
-	if err := pool.WaitSettled(ctx); err != nil {
-		return nil, err
-	}
-	app, err := cluster.NewApp(ctx, "web", podsPerMachine*shape.Replicas)
-	if err != nil {
-		return nil, err
-	}
-	return pool, app.WaitReady(ctx)
+	return pool, pool.WaitSettled(ctx)
 }
 
 // verifyDrains keeps a rollout that cut corners from counting as a fast one.

@@ -105,6 +105,7 @@ func (w *world) policy(p *pool) *interlockv1.LifecyclePolicy {
 	policy.Spec.MachineSelector.MatchLabels = map[string]string{sandbox.PoolLabel: p.options.Name}
 	policy.Spec.Readiness.Gates = []interlockv1.Gate{{Name: agentName, DaemonSet: &interlockv1.DaemonSetGate{Namespace: w.Namespace, Name: agentName}}}
 	policy.Spec.Replacement.MaxConcurrentDrains = new(intstr.FromInt32(1))
+	policy.Spec.Drain.Surge = new(true)
 	policy.Spec.Hooks = p.hooks
 	return policy
 }

@@ -74,6 +74,7 @@ func (w *world) measures(report observer.Report) []measure {
 		{"last looks checked", report.Drains, max(2, *faults/25)},
 		{"Machines that ran MachineHooks", len(report.HooksDue), max(1, *faults/50)},
 		{"Nodes replaced on which the app had crashed", report.Recovered, *faults / 500},
+		{"single replicas that went after their successor was Ready", report.Handovers, *faults / 100},
 		{"stuck drains that gave way", report.GaveWay, 0},
 		{"Machines that the webhook missed", report.MissedByWebhook, 0},
 		{"checks left out for lack of a policy", report.Excused, 0},

@@ -3,15 +3,18 @@ package main
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/cluster-api/util/secret"
 
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/test/chaos/observer"
 	"github.com/capi-interlock/interlock/test/sandbox"
 )
@@ -61,18 +64,19 @@ func newWorld(ctx context.Context, s *sandbox.Sandbox) (w *world, err error) {
 	if err := w.rotateKubeconfig(ctx, dice{}); err != nil {
 		return nil, err
 	}
-	for _, step := range []func(context.Context) error{w.startManagers, w.createPools, w.settle, w.createApp} {
+	for _, step := range []func(context.Context) error{w.startManagers, w.createPools, w.settle, w.createApp, w.createSingles} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
 	}
 	go every(ctx, 500*time.Millisecond, func() { w.finishJobs(ctx) })
 	go every(ctx, 500*time.Millisecond, func() { w.playOtherOwner(ctx) })
+	go every(ctx, time.Second, func() { w.helpClusterAPI(ctx) })
 	return w, nil
 }
 
 func (w *world) createApp(ctx context.Context) (err error) {
-	if w.app, err = w.NewApp(ctx, "web", int32(poolSize*len(w.pools)), sandbox.Fragile); err != nil {
+	if w.app, err = w.NewApp(ctx, "web", int32(poolSize*len(w.pools)), sandbox.Fragile, neverSurged); err != nil {
 		return err
 	}
 	if err := w.app.SetBudget(ctx, usualBudget); err != nil {
@@ -81,12 +85,41 @@ func (w *world) createApp(ctx context.Context) (err error) {
 	return w.app.WaitReady(ctx)
 }
 
+// neverSurged keeps the app's budget able to block a drain.
+func neverSurged(d *appsv1.Deployment) {
+	d.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(0))}
+}
+
+// createSingles adds two apps of one replica, which only surge keeps serving. One has a budget.
+func (w *world) createSingles(ctx context.Context) error {
+	watched := func(d *appsv1.Deployment) { d.Spec.Template.Labels[observer.AlwaysServesLabel] = d.Name }
+	plain, err := w.NewApp(ctx, "plain", 1, watched, sandbox.SlowToStart(time.Second), sandbox.Fragile)
+	if err != nil {
+		return err
+	}
+	strict, err := w.NewApp(ctx, "strict", 1, watched, sandbox.SlowToStart(time.Second))
+	if err != nil {
+		return err
+	}
+	return errors.Join(plain.WaitReady(ctx), strict.WaitReady(ctx), strict.SetMinAvailable(ctx, 1))
+}
+
+// helpClusterAPI is the person who deletes a single replica that blocks a drain for ever. That happens on a Machine
+// that was deleted while its pool had no policy, and so has only Cluster API's own drain.
+func (w *world) helpClusterAPI(ctx context.Context) {
+	latest := w.recorder.Latest()
+	for name, pod := range latest[observer.Pods] {
+		machine := latest[observer.Machines][pod.Spec.NodeName]
+		if pod.Labels[observer.AlwaysServesLabel] != "" && machine != nil && machine.Deleting() && machine.Annotations[interlockv1.WaitForDrainAnnotation] == "" {
+			// If it fails, the next round tries again.
+			_ = w.Workload.Delete(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: name}})
+		}
+	}
+}
+
 func (w *world) rotateKubeconfig(ctx context.Context, _ dice) error {
 	return w.workloadProxy.kubeconfig("workload", func(kubeconfig []byte) error {
-		return sandbox.WaitFor(ctx, "the kubeconfig to change", func(ctx context.Context) error {
-			stored := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: secret.Name(w.Name, secret.Kubeconfig)}}
-			return w.Management.Edit(ctx, stored, func() { stored.Data[secret.KubeconfigDataName] = kubeconfig })
-		})
+		return sandbox.WaitFor(ctx, "the kubeconfig to change", func(ctx context.Context) error { return w.SetKubeconfig(ctx, kubeconfig) })
 	})
 }
 

@@ -246,3 +246,38 @@ func TestMaintenanceTakesADrainSlotAndKeepsRolloutsOff(t *testing.T) {
 	e.Expect(e.terminated(old[1])).To(beDrained())
 	e.settled(pool)
 }
+
+func TestMaintenanceForSomePodsOnly(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t)
+	e.newPolicy("workers")
+	a, b := e.servingMachine("a"), e.servingMachine("b")
+	e.Eventually(e.Nodes).WithArguments(e.ctx).Should(ContainElements(havePassed(), havePassed()))
+	web := e.exposedApp("web", 1, preferring(a))
+	batch := e.exposedApp("batch", 1, preferring(a), func(d *appsv1.Deployment) {
+		d.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Key: interlockv1.MaintenanceTaint, Value: "batch"}}
+	})
+	e.Expect(e.podsOf(web)()).To(ConsistOf(beOn(a)))
+	first, err := e.podsOf(batch)()
+	e.must(err)
+
+	editor := e.operatorWith("editor")
+	e.Expect(editor.interlock("maintain", a, "--except-tolerating", "night batch")).To(exitWith(2, "spec.exceptTolerating"))
+	e.Expect(editor.interlock("maintain", a, "--except-tolerating", "batch", "--wait", "--timeout", "2m")).To(exitWith(0))
+	partial := And(
+		haveCondition(interlockv1.SchedulableCondition, metav1.ConditionFalse, interlockv1.PartialMaintenanceReason, "is partial", "=batch"),
+		haveCondition(interlockv1.RunnableCondition, metav1.ConditionFalse, interlockv1.PartialMaintenanceReason, "is partial", "=batch"))
+	e.Eventually(e.machine(a)).Should(partial)
+	e.Eventually(e.node(a)).Should(And(partial, haveTaint(interlockv1.MaintenanceTaint), HaveField("Spec.Unschedulable", false)))
+	e.must(batch.Scale(e.ctx, 2))
+	e.Eventually(e.podsOf(web)).Should(ConsistOf(beOn(b)))
+	e.Eventually(e.podsOf(batch)).Should(And(ConsistOf(beOn(a), beOn(a)), ContainElement(HaveField("UID", first[0].UID))))
+
+	t.Log("a full request still cordons and evicts all")
+	full := e.newMaintenance("full", a, fullDrain())
+	e.Eventually(e.podsOf(batch)).Should(ConsistOf(beOn(b), beOn(b)))
+	e.endMaintenance(full)
+	e.Eventually(e.node(a)).Should(And(partial, HaveField("Spec.Unschedulable", false)))
+	e.Expect(editor.interlock("resume", a, "--wait", "--timeout", "2m")).To(exitWith(0))
+	e.Expect(e.node(a)()).To(And(Satisfy(sandbox.Serving), Not(haveTaint(interlockv1.MaintenanceTaint))))
+}

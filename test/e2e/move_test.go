@@ -20,7 +20,7 @@ func TestClusterctlInstallsAndMoves(t *testing.T) {
 	source := newEnv(t)
 	e := source
 	e.must(e.ApplyYAML(e.ctx, `{apiVersion: interlock.cluster.x-k8s.io/v1alpha1, kind: MachineHook, metadata: {name: retire}, spec: {script: {image: busybox, source: retire}}}`))
-	e.newPolicy("all", withGates(agentGate(e.newAgent("cni"))), func(spec *interlockv1.LifecyclePolicySpec) {
+	e.newPolicy("all", withGates(agentGate(e.newAgent("cni"))), withSurge, func(spec *interlockv1.LifecyclePolicySpec) {
 		spec.MachineSelector.MatchLabels = nil
 		spec.Hooks = interlockv1.Hooks{PreTerminate: []interlockv1.HookName{"retire"}, PostTerminate: []interlockv1.HookName{"retire"}}
 	})
@@ -51,8 +51,10 @@ func TestClusterctlInstallsAndMoves(t *testing.T) {
 	e.must(app.WaitReady(e.ctx))
 	e.must(app.SetBudget(e.ctx, 0))
 	e.Eventually(e.machine(draining)).Should(And(havePassed(), HaveField("Status.NodeRef.Name", draining)))
+	single := e.singleOn(draining, "single")
 	e.must(e.DeleteMachine(e.ctx, draining))
 	e.Eventually(e.machine(draining)).Should(beHeld(interlockv1.DrainBlockedReason))
+	e.Eventually(e.podsOf(single)).Should(beSurging(draining))
 	e.Eventually(e.machine(pinnedMachine)).Should(And(beHeld(interlockv1.ExcludedReason), HaveField("OwnerReferences", ContainElement(HaveField("Kind", clusterv1.ClusterKind)))))
 	e.Expect(e.admin().interlock("status")).To(exitWith(0, "Excluded (old, set aside)"))
 	e.Eventually(e.Nodes).WithArguments(e.ctx).Should(And(HaveLen(4), HaveEach(beUntainted())))
@@ -66,6 +68,8 @@ func TestClusterctlInstallsAndMoves(t *testing.T) {
 	e.Eventually(e.machine(draining)).Should(And(notBeDeleting(), havePassed(), HaveField("Annotations", And(
 		HaveKey(interlockv1.WaitForReplacementAnnotation), HaveKey(interlockv1.DrainAnnotation)))))
 	e.Eventually(e.node(draining)).Should(Satisfy(sandbox.Serving))
+	e.Eventually(e.podsOf(single)).Should(bePutBack(draining))
+	e.must(single.Scale(e.ctx, 0))
 	e.Eventually(e.eventNotes(draining)).Should(ContainElement(HavePrefix("DeletionUndone")))
 	e.Eventually(e.machine(pinnedMachine)).Should(And(Not(notBeDeleting()), beHeld(interlockv1.ExcludedReason)))
 	e.Expect(e.admin().interlock("wait", e.Name, "--timeout", "2m")).To(exitWith(0))

@@ -26,7 +26,7 @@ func TestCleanupWithTheManagerGone(t *testing.T) {
 	e.must(e.ApplyYAML(e.ctx, `{apiVersion: interlock.cluster.x-k8s.io/v1alpha1, kind: MachineHook, metadata: {name: evacuate}, spec: {script: {image: busybox, source: evacuate}}}`))
 	_, names := e.runningPool(sandbox.PoolOptions{Replicas: 2})
 	deleting, maintained := names[0], names[1]
-	policy := e.newPolicy("workers", withGates(vettedGate), taintAtAdmission, func(spec *interlockv1.LifecyclePolicySpec) {
+	policy := e.newPolicy("workers", withGates(vettedGate), taintAtAdmission, withSurge, func(spec *interlockv1.LifecyclePolicySpec) {
 		spec.Hooks = interlockv1.Hooks{PreDrain: []interlockv1.HookName{"evacuate"}, PostTerminate: []interlockv1.HookName{"evacuate"}}
 	})
 	e.Eventually(e.admissionObject("MutatingAdmissionPolicyBinding")).ShouldNot(BeNil())
@@ -39,8 +39,10 @@ func TestCleanupWithTheManagerGone(t *testing.T) {
 	e.Eventually(e.machine(deleting)).Should(HaveField("Finalizers", ContainElement(interlockv1.PostTerminateFinalizer)))
 	e.must(e.DeleteMachine(e.ctx, deleting))
 	e.Eventually(e.machine(deleting)).Should(beHeld(interlockv1.HookRunningReason))
-	maintenance := e.newMaintenance("firmware", maintained, cordonOnly())
-	e.Eventually(latest(e, maintenance)).Should(beOutOfService())
+	single := e.singleOn(maintained, "single")
+	maintenance := e.newMaintenance("firmware", maintained, fullDrain())
+	e.Eventually(latest(e, maintenance)).Should(notBeOutOfService(interlockv1.SurgingReason))
+	e.Eventually(e.podsOf(single)).Should(beSurging(maintained))
 
 	admin := e.admin()
 	e.Expect(admin.interlock("cleanup", "--yes")).To(exitWith(2, "holds Lease", e.Namespace+"/"))
@@ -56,6 +58,7 @@ func TestCleanupWithTheManagerGone(t *testing.T) {
 
 	e.Expect(admin.typing("y\n", "cleanup", "--force")).To(exitWith(0))
 	e.terminated(deleting)
+	e.Eventually(e.podsOf(single)).Should(bePutBack(maintained))
 	e.Expect(e.node(maintained)()).To(Satisfy(sandbox.Serving))
 	e.Expect(e.node(tainted)()).To(And(haveTaint(othersTaint), HaveField("Spec.Unschedulable", true)))
 	e.Expect(e.machine(tainted)()).To(HaveField("Annotations", HaveKey(othersHook)))

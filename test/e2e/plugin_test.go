@@ -116,7 +116,7 @@ func TestPluginEndsEachHoldOfADeletion(t *testing.T) {
 	e.Expect(editor.interlock("release", name, "--hook", "misspelt", "-y")).To(exitWith(2, "PreDrain/missing"))
 	e.Expect(editor.paste("echo y | " + missing[len(missing)-1].Command)).To(exitWith(0, "Removed PreDrain/missing from"))
 
-	e.Expect(fixes(interlockv1.DrainBlockedReason)[0].Command).To(Equal("kubectl edit poddisruptionbudget web -n " + e.Namespace))
+	e.Expect(fixes(interlockv1.DrainBlockedReason)).To(ContainElement(HaveField("Command", "kubectl edit poddisruptionbudget web -n "+e.Namespace)))
 	e.Expect(admin.interlock("why", name)).To(exitWith(0, "allows no eviction", "WaitingForApproval: sign-off", "Hook PreDrain/evacuate: Succeeded"))
 	e.Expect(editor.typing("yes\n", "release", name)).To(exitWith(0, "may be terminated with pods on it"))
 	e.Eventually(e.machine(name)).Should(And(Not(beHeld("")), notDrained(interlockv1.DrainReleasedReason)))

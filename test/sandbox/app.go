@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -39,6 +40,13 @@ func (c *Cluster) NewApp(ctx context.Context, name string, replicas int32, custo
 	}
 	apply(deployment, customize)
 	return &App{Deployment: deployment, cluster: c}, c.Workload.createAll(ctx, deployment)
+}
+
+// SlowToStart has an app's pods take so long to be Ready once they have a Node.
+func SlowToStart(takes time.Duration) func(*appsv1.Deployment) {
+	return func(d *appsv1.Deployment) {
+		metav1.SetMetaDataAnnotation(&d.Spec.Template.ObjectMeta, "sandbox.interlock.test/start-takes", takes.String())
+	}
 }
 
 // PodTemplate is a pod that runs only on this Cluster's Nodes. Every pod in a shared workload cluster needs its
@@ -89,8 +97,17 @@ func (a *App) Scale(ctx context.Context, replicas int32) error {
 // SetBudget creates or changes the app's PodDisruptionBudget, which has the app's name, and waits until it is in
 // force. With 0 it blocks every eviction.
 func (a *App) SetBudget(ctx context.Context, maxUnavailable int32) error {
+	return a.setBudget(ctx, policyv1.PodDisruptionBudgetSpec{MaxUnavailable: new(intstr.FromInt32(maxUnavailable))})
+}
+
+// SetMinAvailable is SetBudget for a budget of the other form.
+func (a *App) SetMinAvailable(ctx context.Context, minAvailable int32) error {
+	return a.setBudget(ctx, policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(minAvailable))})
+}
+
+func (a *App) setBudget(ctx context.Context, spec policyv1.PodDisruptionBudgetSpec) error {
 	workload := a.cluster.Workload
-	spec := policyv1.PodDisruptionBudgetSpec{Selector: appSelector(a.Name), MaxUnavailable: new(intstr.FromInt32(maxUnavailable))}
+	spec.Selector = appSelector(a.Name)
 	budget := &policyv1.PodDisruptionBudget{ObjectMeta: a.cluster.appMeta(a.Name), Spec: spec}
 	if err := workload.Create(ctx, budget); client.IgnoreAlreadyExists(err) != nil {
 		return err

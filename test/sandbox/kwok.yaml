@@ -34,6 +34,10 @@ spec:
       - {key: .status.phase, operator: In, values: [Pending, Running]}
       - {key: '.metadata.annotations["sandbox.interlock.test/containers"]', operator: NotIn, values: [starting, crashing]}
       - {key: '.status.conditions.[] | select(.type == "Ready") | .status', operator: NotIn, values: ["True"]}
+  delay:
+    durationMilliseconds: 0
+    durationFrom:
+      jq: {expression: '.metadata.annotations["sandbox.interlock.test/start-takes"]'}
   steps:
     - patch:
         subresource: status
@@ -43,6 +47,9 @@ spec:
           {{ $now := Quote Now }}
           phase: Running
           startTime: {{ $now }}
+          {{ if not .status.podIP }}
+          podIP: {{ PodIPWith .spec.nodeName false .metadata.uid .metadata.name .metadata.namespace | Quote }}
+          {{ end }}
           conditions:
           - {type: Initialized, status: "True", lastTransitionTime: {{ $now }}}
           - {type: ContainersReady, status: "True", reason: "", lastTransitionTime: {{ $now }}}

@@ -45,7 +45,8 @@ func (s *Sandbox) StartWorkload(ctx context.Context, options WorkloadOptions) (*
 
 	controllers, err := s.startControllerManager(ctx, api,
 		"--controllers=deployment,replicaset,daemonset,statefulset,job,ttl-after-finished,disruption,"+
-			"garbagecollector,namespace,podgc,nodelifecycle,taint-eviction-controller",
+			"garbagecollector,namespace,podgc,nodelifecycle,taint-eviction-controller,endpointslice,resourcequota,horizontalpodautoscaling",
+		"--horizontal-pod-autoscaler-sync-period=1s",
 		"--node-monitor-period=1s",
 		"--node-monitor-grace-period=8760h",
 		"--node-startup-grace-period=8760h",
@@ -105,6 +106,7 @@ func (s *Sandbox) startKubelets(ctx context.Context, api *APIServer, heartbeats 
 		"--kubeconfig="+api.Kubeconfig,
 		"--config="+stages,
 		"--manage-nodes-with-label-selector="+sim.KubeletLabel+"="+sim.KubeletRunning,
+		"--cidr=10.128.0.1/9",
 		"--node-lease-duration-seconds="+leaseSeconds,
 	)
 	return p, p.Start(ctx)

@@ -75,6 +75,12 @@ func TestViolationsAreFound(t *testing.T) {
 			s.write(Machines, "a", set(condition{Type: drained, Status: "False", Reason: "NodeDead"}))
 			s.lift("a", lastLookHook)
 		}},
+		{NoEndpointLost, "last ready endpoint", func(s *story) { s.single("old", "a", "True"); s.single("new", "b", "False"); s.remove(Pods, "old") }},
+		{NoEndpointLost, "pod flapped", func(s *story) {
+			s.single("flapped", "a", "True", "False", "True")
+			s.idle("a")
+			s.write(Pods, "flapped", func(o *Object) { o.DeletionTimestamp = "now" })
+		}},
 		{NoStateInMemory, "lost its hooks", func(s *story) { s.lift("a", lastLookHook) }},
 	} {
 		t.Run(c.says, func(t *testing.T) {
@@ -93,6 +99,12 @@ func TestNoFalseAlarms(t *testing.T) {
 		"a rollout begins after the decision":      func(s *story) { s.rollTo("v1"); s.delete("a"); s.rollTo("v3"); s.lift("a", turnHook) },
 		"a person cordons and uncordons":           func(s *story) { s.cordonByHand("a", true); s.cordonByHand("a", false) },
 		"the pool still wants the crashing image":  func(s *story) { s.crashOn("c") },
+		"a pod goes after its successor is Ready":  func(s *story) { s.single("old", "a", "True"); s.single("new", "b", "True"); s.remove(Pods, "old") },
+		"the successor goes silent meanwhile": func(s *story) {
+			s.single("old", "a", "True")
+			s.single("new", "b", "True", "False")
+			s.remove(Pods, "old")
+		},
 		"a stuck drain gives way": func(s *story) {
 			s.crashOn("c")
 			s.turn("a")
@@ -139,10 +151,11 @@ func TestARolloutIsCountedAndSettles(t *testing.T) {
 	s.cordon("c", true)
 	s.delete("d")
 	s.boot("e")
+	s.write(Pods, "web", func(o *Object) { o.Annotations[domain+"surged"] = "{}" })
 	s.write(Policies, "first", func(o *Object) { o.DeletionTimestamp = "now" })
 	g.Expect(s.objects.Unsettled()).To(ConsistOf(
 		"Node c is not in service", HavePrefix("Machine d is deleting"), HavePrefix("Machine e is not in service"),
-		"pool workers has 3 of 2 Machines", HavePrefix("policy first")))
+		"pool workers has 3 of 2 Machines", HavePrefix("policy first"), "pod web is outside its ReplicaSet"))
 }
 
 func TestHooksAreDueOnlyForMachinesWithAnInstance(t *testing.T) {

@@ -18,6 +18,8 @@ const (
 	OnlyItsOwnThings
 	NoStateInMemory
 	TheWayBackIsOpen
+	// NoEndpointLost is what drain.surge adds to them.
+	NoEndpointLost
 )
 
 // Violation is a write that broke a promise.
@@ -42,6 +44,8 @@ type Report struct {
 	Turns, Drains int
 	// Recovered counts the Machines that went after the app had crashed on them, and GaveWay the drains that made room for that.
 	Recovered, GaveWay int
+	// Handovers counts the pods of single-replica apps that went while another served.
+	Handovers int
 	// Excused counts the checks that were left out because the pool had been without a policy.
 	Excused int
 	// Terminated counts the Machines that are gone, and MissedByWebhook those that were born without hooks.
@@ -57,6 +61,9 @@ type replay struct {
 	objects Snapshot
 	lives   map[string]*life
 	pools   map[string]*pool
+	// flappedAt has, by app, the last revision at which a pod of it was not Ready after it had been, and wasReady those pods.
+	flappedAt map[string]int64
+	wasReady  map[string]bool
 }
 
 // life is the past of one Machine with its instance and Node.
@@ -93,7 +100,7 @@ type pool struct {
 
 // Check replays a history, which must be complete and in order.
 func Check(history []Event) Report {
-	r := &replay{objects: Snapshot{}, lives: map[string]*life{}, pools: map[string]*pool{}}
+	r := &replay{objects: Snapshot{}, lives: map[string]*life{}, pools: map[string]*pool{}, flappedAt: map[string]int64{}, wasReady: map[string]bool{}}
 	r.HooksDue = map[string][]string{}
 	for _, e := range history {
 		r.now = e.Revision
@@ -109,6 +116,7 @@ func Check(history []Event) Report {
 		r.checkHold(e)
 		r.checkOwnership(e, before)
 		r.checkProgress(e, before)
+		r.checkEndpoints(e, before)
 		r.followWayBack(e)
 		r.rememberAfterChecks(e, before)
 	}

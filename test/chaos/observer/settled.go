@@ -35,6 +35,11 @@ func (s Snapshot) Unsettled() []string {
 			say("pool %s has %d of %d Machines", name, sizes[name], deployment.Spec.Replicas)
 		}
 	}
+	for name, pod := range s[Pods] {
+		if pod.Annotations[domain+"surged"] != "" {
+			say("pod %s is outside its ReplicaSet", name)
+		}
+	}
 	for name, policy := range s[Policies] {
 		if policy.Deleting() || !policy.is("Ready") {
 			say("policy %s is deleting or not Ready: %v", name, policy.condition("Ready"))

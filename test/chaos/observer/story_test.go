@@ -110,6 +110,16 @@ func (s *story) land(pod, node string) {
 	s.write(Pods, pod, func(o *Object) { o.Spec.NodeName = node })
 }
 
+// single writes a pod of an app that must always serve, once for each status of its Ready condition.
+func (s *story) single(pod, node string, statuses ...string) {
+	for _, status := range statuses {
+		s.write(Pods, pod, func(o *Object) {
+			o.Spec.NodeName, o.Labels[AlwaysServesLabel] = node, "shop"
+			set(condition{Type: "Ready", Status: status})(o)
+		})
+	}
+}
+
 // crashOn brings a Node that passes, and on which the app crashes.
 func (s *story) crashOn(name string) {
 	s.boot(name)

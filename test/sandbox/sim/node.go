@@ -68,7 +68,7 @@ func (i *instance) node() *corev1.Node {
 	}
 	maps.Copy(labels, i.spec.NodeLabels)
 	resources := corev1.ResourceList{
-		corev1.ResourceCPU:    resource.MustParse("32"),
+		corev1.ResourceCPU:    *resource.NewQuantity(cmp.Or(i.spec.CPUs, 32), resource.DecimalSI),
 		corev1.ResourceMemory: resource.MustParse("128Gi"),
 		corev1.ResourcePods:   resource.MustParse("250"),
 	}

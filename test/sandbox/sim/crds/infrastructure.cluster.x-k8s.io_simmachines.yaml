@@ -34,6 +34,9 @@ spec:
             properties:
               bootDelay:
                 type: string
+              cpus:
+                format: int64
+                type: integer
               image:
                 type: string
               neverJoins:

@@ -46,6 +46,9 @@ spec:
                     properties:
                       bootDelay:
                         type: string
+                      cpus:
+                        format: int64
+                        type: integer
                       image:
                         type: string
                       neverJoins:

@@ -33,6 +33,8 @@ type Instance struct {
 	NodeLabels map[string]string `json:"nodeLabels,omitempty"`
 	// Taints are the taints that the kubelet registers with.
 	Taints []corev1.Taint `json:"taints,omitempty"`
+	// CPUs is what the Node offers. Default 32.
+	CPUs int64 `json:"cpus,omitempty"`
 	// BootDelay is the time from launch until the Node registers.
 	BootDelay metav1.Duration `json:"bootDelay,omitempty,omitzero"`
 	// StaticPods are the components that run as static pods in kube-system, named <component>-<node>.
