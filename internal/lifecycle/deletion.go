@@ -83,9 +83,10 @@ func (d *deletion) firstUnfinishedStep() *stop {
 	return holding(interlockv1.ReleasedReason, "")
 }
 
-// isOurs reports whether Interlock has, or has had, a part in the Machine's deletion.
+// isOurs reports whether Interlock has, or has had, a part in the Machine's deletion. One that was deleted before its
+// policy came has no hooks, but its drain can keep that policy's other Machines waiting.
 func (l *life) isOurs() bool {
-	return state.Has(l.machine) || len(policy.HookKeys(l.machine)) > 0 ||
+	return state.Has(l.machine) || len(policy.HookKeys(l.machine)) > 0 || (len(l.Policies) > 0 && l.drainedByClusterAPI()) ||
 		controllerutil.ContainsFinalizer(l.machine, interlockv1.PostTerminateFinalizer)
 }
 

@@ -120,9 +120,11 @@ func (d *deletion) pursueDrain() *stop {
 // followClusterAPI says what blocks Cluster API's own drain. That drain also finds pods when one has come back after
 // Interlock's drain, whose success then no longer stands. The outcome is left to verifyDrain.
 func (d *deletion) followClusterAPI() *stop {
-	draining := conditions.GetReason(d.machine, clusterv1.MachineDeletingCondition) == clusterv1.MachineDeletingDrainingNodeReason
-	if !draining || (d.settled() && !d.drained()) || d.Teardown || d.node == nil || !d.keepsInstance() {
+	if !d.drainedByClusterAPI() || d.Teardown || d.node == nil {
 		return nil
+	}
+	if !d.keepsInstance() || (d.settled() && !d.drained()) {
+		return d.watchClusterAPI()
 	}
 	d.adoptDrainStart()
 	startedAt := d.progress.DrainStartedAt
@@ -156,6 +158,21 @@ func (d *deletion) followClusterAPI() *stop {
 	default:
 		return nil
 	}
+}
+
+func (l *life) drainedByClusterAPI() bool {
+	return conditions.GetReason(l.machine, clusterv1.MachineDeletingCondition) == clusterv1.MachineDeletingDrainingNodeReason
+}
+
+// watchClusterAPI is for a drain in which Interlock has no say, as after a release. It holds nothing. But other
+// Machines are held until this one is gone, so it too has to give way if it is stuck.
+func (d *deletion) watchClusterAPI() *stop {
+	report, s := d.look(d.machine.DeletionTimestamp.Time)
+	if s.pending() {
+		return s
+	}
+	d.stuckOn = report.Failing.Nodes
+	return nil
 }
 
 // adoptDrainStart starts the clock of a drain that Interlock did not begin.

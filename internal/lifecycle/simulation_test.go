@@ -65,6 +65,8 @@ type mutant struct {
 	phase         func(*life) *stop
 	world         func(*reconcile) World
 	forgetsTimers bool
+	// firstSeed saves the search for a history that few seeds have. Any value will do.
+	firstSeed uint64
 }
 
 func (m mutant) install(t *testing.T) {
@@ -133,7 +135,7 @@ func TestSimulationCatchesABrokenRule(t *testing.T) {
 		}}, noPodLandsEarly, "before its gates had passed"},
 		"the replacement is not waited for": {ignoring(interlockv1.WaitingForReplacementReason), keptForReplacement, "a replacement had not passed"},
 		"the drain slot is not waited for":  {ignoring(interlockv1.WaitingForDrainSlotReason), keptForReplacement, "the one drain slot"},
-		"the Node is not checked once more": {mutant{original: (*deletion).checkOnceMore, step: func(d *deletion) *stop {
+		"the Node is not checked once more": {mutant{firstSeed: 139, original: (*deletion).checkOnceMore, step: func(d *deletion) *stop {
 			d.sawEmpty = true
 			return d.checkOnceMore()
 		}}, noDeathUnderPods, `released as "Drained"`},
@@ -144,7 +146,7 @@ func TestSimulationCatchesABrokenRule(t *testing.T) {
 			}
 			return l.do(Uncordon{})
 		}}, onlyItsOwnThings, "another owner's cordon"},
-		"a surged pod is forgotten": {mutant{phase: func(l *life) *stop {
+		"a surged pod is forgotten": {mutant{firstSeed: 200, phase: func(l *life) *stop {
 			l.record.Surged = false
 			return nil
 		}}, onlyItsOwnThings, "should have taken back"},
@@ -158,7 +160,7 @@ func TestSimulationCatchesABrokenRule(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			tc.mutant.install(t)
-			for seed := range uint64(1000) {
+			for seed := tc.mutant.firstSeed; seed < 1000; seed++ {
 				if broken := randomHistory(seed, tc.mutant, map[string]int{}); broken != nil && broken.promise == tc.breaks && strings.Contains(broken.detail, tc.detail) {
 					t.Log("caught with seed", seed)
 					return

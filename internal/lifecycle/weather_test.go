@@ -20,8 +20,14 @@ var setAsideAlready = all(serving, deleted, excluded, reconciled)
 
 func TestClearingTheWayBack(t *testing.T) {
 	stuck := all(draining, withPods(drain.Report{Blocked: true, Failing: drain.Failing{Nodes: []string{"bad"}}}))
+	leftToClusterAPI := all(func(s *scene) { drainedByClusterAPI(s.Machine) }, withPods(drain.Report{Blocked: true, Failing: drain.Failing{Nodes: []string{"bad"}}}))
 	giveWay := boardSays(replacement.Decision{Question: replacement.AsksIfInTheWay, SetAside: replacement.ForWayBack})
 	tell(t, map[string]story{
+		"also one that a person has released": when(stuck, reconciled, without(drainHook, instanceHook), leftToClusterAPI, giveWay).
+			expect(tells("ClearingTheWay"), notHeld(interlockv1.ReleasedReason)),
+		"and one that was deleted before its policy came": when(deleted, letGo, leftToClusterAPI, reconciled, giveWay).
+			expect(tells("ClearingTheWay"), notHeld(interlockv1.ReleasedReason), lacks(instanceHook), reports(interlockv1.DrainingSucceededCondition, "")),
+		"which an outage does not hold":       when(deleted, letGo, leftToClusterAPI, answering("Drain", Answer{Trouble: outage})).expect(notHeld(interlockv1.ReleasedReason)),
 		"a stuck drain tells the board where": when(stuck).expect(recordField("Deletion.StuckOn", ConsistOf("bad")), asksBoard),
 		"and takes that back":                 when(stuck, reconciled, podsBlocked).expect(recordField("Deletion.StuckOn", BeEmpty())),
 		"set aside, it goes on draining": when(stuck, reconciled, giveWay).

@@ -5,7 +5,9 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/test/sandbox"
@@ -44,4 +46,23 @@ func TestTheWayBackFromAnImageThatCrashesTheApp(t *testing.T) {
 			e.Expect(e.Terminations()).To(HaveEach(beDrained()))
 		})
 	}
+}
+
+func TestTheWayBackFromARolloutThatWasStuckBeforeItsPolicy(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t)
+	pool, _ := e.runningPool(sandbox.PoolOptions{Replicas: 1})
+	app, err := e.NewApp(e.ctx, "web", 2, sandbox.Fragile)
+	e.must(err)
+	e.must(app.WaitReady(e.ctx))
+	e.must(app.SetBudget(e.ctx, 1))
+	e.must(pool.SetImage(e.ctx, sandbox.CrashingImage))
+	e.Eventually(pool.Machines).WithArguments(e.ctx).Should(ContainElement(
+		haveCondition(clusterv1.MachineDeletingCondition, metav1.ConditionTrue, clusterv1.MachineDeletingDrainingNodeReason, "disruption budget")))
+
+	e.newPolicy("workers")
+	e.must(pool.SetImage(e.ctx, sandbox.GoodImage))
+	e.Eventually(pool.Machines).WithArguments(e.ctx).Should(ContainElement(beSetAside()))
+	e.settled(pool)
+	e.must(app.WaitReady(e.ctx))
 }

@@ -14,7 +14,8 @@ func (r *replay) followWayBack(e Event) {
 		r.Recovered++
 	case e.Kind == Machines:
 		l := r.life(o.Name)
-		l.stuck = l.stuck || ((o.Reason(held) == "DrainBlocked" || o.Reason(held) == "Surging") && r.anyCrashed())
+		waits := o.Reason(held) == "DrainBlocked" || o.Reason(held) == "Surging" || o.Reason("Deleting") == "DrainingNode"
+		l.stuck = l.stuck || (waits && r.anyCrashed())
 		if l.stuck && o.isSetAside() && !l.gaveWay {
 			l.gaveWay = true
 			r.GaveWay++
