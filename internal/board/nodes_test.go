@@ -76,7 +76,7 @@ func TestWhoNeedNotWait(t *testing.T) {
 		"Node just missing": {change: func(s *scene) { delete(s.nodes, "a") }, recheckAt: Noon.Add(deadAfter)},
 		"Node long missing": {change: func(s *scene) {
 			delete(s.nodes, "a")
-			Recording(state.Machine{SilentSince: metav1.NewTime(Noon.Add(-deadAfter))})(&s.Machines[0])
+			Recording(state.Machine{SilentSince: metav1.NewTime(Noon.Add(-deadAfter)), MissingSince: metav1.NewTime(Noon.Add(-time.Minute))})(&s.Machines[0])
 		}, goes: true},
 		"all Nodes silent": {change: silenceAll},
 		"all silent, and so unhealthy": {change: func(s *scene) {

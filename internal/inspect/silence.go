@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -13,11 +14,13 @@ import (
 	"github.com/capi-interlock/interlock/internal/text"
 )
 
+// registerPatience is the least time that a missing Node gets. It may have come back unseen from an earlier silence.
+const registerPatience = 30 * time.Second
+
 // Silence is about a Node that has stopped reporting, or whose object is missing. Either may be a passing fault
 // while its pods run on. It is zero for a Node that reports, and for a Machine that never had one.
 type Silence struct {
-	Since   time.Time
-	missing bool
+	Since, MissingSince time.Time
 	// decided is set if a person or a MachineHealthCheck has given the Machine up, or it never had pods to protect.
 	decided, remediated bool
 }
@@ -30,10 +33,9 @@ func SilenceOf(machine *clusterv1.Machine, record state.Machine, node *corev1.No
 		s.Since = readiness.ReadyCondition(node).LastTransitionTime.Time
 	case node != nil, !machine.Status.NodeRef.IsDefined():
 		return s
-	case record.SilentSince.IsZero():
-		s.Since, s.missing = now.Truncate(time.Second), true
 	default:
-		s.Since, s.missing = record.SilentSince.Time, true
+		s.MissingSince = cmp.Or(record.MissingSince.Time, now.Truncate(time.Second))
+		s.Since = cmp.Or(record.SilentSince.Time, s.MissingSince)
 	}
 	s.remediated = record.Deletion != nil && record.Deletion.Cause == interlockv1.CauseRemediation
 	s.decided = s.remediated || IsMarked(machine) || NeverPassed(machine, record, node)
@@ -42,12 +44,18 @@ func SilenceOf(machine *clusterv1.Machine, record state.Machine, node *corev1.No
 
 // DiesAt is when the Node counts as dead, unless Doubt objects. It is zero if the Node is not silent.
 func (s Silence) DiesAt(deadAfter time.Duration) time.Time {
-	if s.Since.IsZero() || s.remediated || (s.missing && s.decided) {
+	if s.Since.IsZero() || s.remediated || (s.missing() && s.decided) {
 		// In a remediation, the MachineHealthCheck has done the waiting.
 		return s.Since
 	}
-	return s.Since.Add(deadAfter)
+	diesAt := s.Since.Add(deadAfter)
+	if soonest := s.MissingSince.Add(min(deadAfter, registerPatience)); soonest.After(diesAt) {
+		return soonest
+	}
+	return diesAt
 }
+
+func (s Silence) missing() bool { return !s.MissingSince.IsZero() }
 
 // InDoubt reports whether Doubt can have anything to say, and so whether the other Nodes need counting.
 func (s Silence) InDoubt() bool { return !s.Since.IsZero() && !s.decided }
@@ -61,7 +69,7 @@ func (s Silence) Doubt(all Roll, deadAfter time.Duration, now time.Time) (reason
 	case all.massSilence():
 		return interlockv1.NodesSilentReason,
 			"its Node is silent, but so are a third or more of the Cluster's, which points to the network. It ends when enough report again. " + override
-	case s.missing && now.Before(s.DiesAt(deadAfter)):
+	case s.missing() && now.Before(s.DiesAt(deadAfter)):
 		return interlockv1.NodeMissingReason, fmt.Sprintf(
 			"its Node is missing, and its pods may still be running. It has until %s to register again. %s", text.Time(s.DiesAt(deadAfter)), override)
 	default:

@@ -18,11 +18,28 @@ func (d *deletion) verifyDrain() *stop {
 	if d.drained() && d.node != nil && !d.node.Spec.Unschedulable {
 		d.drainAgain()
 	}
+	if s := d.reviveNode(); s != nil {
+		return s
+	}
 	if s := d.settleIfExempt(); s != nil || d.settled() {
 		return s
 	}
 	d.adoptDrainStart()
 	return d.pursueDrain()
+}
+
+// reviveNode has a Node drained after all that counted as dead, and now reports again. If that cannot be told, it stays dead.
+func (d *deletion) reviveNode() *stop {
+	if d.progress.Outcome != interlockv1.NodeDeadReason || d.Teardown {
+		return nil
+	}
+	if s := d.refreshNode(); s.pending() {
+		return s
+	}
+	if d.node != nil && d.silence().Since.IsZero() {
+		d.drainAgain()
+	}
+	return nil
 }
 
 func (d *deletion) waitForWorkloads() *stop {

@@ -18,9 +18,10 @@ func (l *life) silence() inspect.Silence {
 func (l *life) noteSilence() *stop {
 	switch {
 	case len(policy.HookKeys(l.machine)) == 0:
-		l.record.SilentSince, l.record.Served = metav1.Time{}, false
+		l.record.SilentSince, l.record.MissingSince, l.record.Served = metav1.Time{}, metav1.Time{}, false
 	case l.Node.Trouble == nil && !l.clusterDeleting():
-		l.record.SilentSince = metav1.NewTime(l.silence().Since)
+		silence := l.silence()
+		l.record.SilentSince, l.record.MissingSince = metav1.NewTime(silence.Since), metav1.NewTime(silence.MissingSince)
 		if !l.record.SilentSince.IsZero() && conditions.IsTrue(l.Machine, interlockv1.NodeReadyPlusPlusCondition) {
 			l.record.Served = true
 		}

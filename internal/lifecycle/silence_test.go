@@ -19,9 +19,16 @@ func TestSilence(t *testing.T) {
 	tell(t, map[string]story{
 		"a missing Node has time": when(draining, nodeDeleted, reconciled, after(time.Minute)).
 			expect(heldFor(interlockv1.NodeMissingReason, "until 2026-03-06T12:05:00Z"), wakesIn(4*time.Minute), has(drainHook)),
-		"and then is dead":                                 when(draining, nodeDeleted, reconciled, after(5*time.Minute)).expect(dead),
-		"its time as unreachable counts":                   when(draining, goesSilent, reconciled, after(4*time.Minute), nodeDeleted).expect(wakesIn(time.Minute)),
-		"so does the time before deletion":                 when(serving, nodeDeleted, reconciled, after(time.Hour), deleted, letGo).expect(dead),
+		"and then is dead":               when(draining, nodeDeleted, reconciled, after(5*time.Minute)).expect(dead),
+		"its time as unreachable counts": when(draining, goesSilent, reconciled, after(4*time.Minute), nodeDeleted).expect(wakesIn(time.Minute)),
+		"but it may have been back unseen": when(draining, goesSilent, othersToo, reconciled, after(time.Hour), answering("CallRoll", Answer{}), nodeDeleted).
+			expect(heldFor(interlockv1.NodeMissingReason), wakesIn(30*time.Second)),
+		"one that rises from the dead is drained": when(draining, goesSilent, after(time.Hour), reconciled, clusterAPIDone, registersAgain).
+			expect(makes("Cordon", "Evict"), has(instanceHook), drainIs("False Draining")),
+		"also if only a live read shows it": when(draining, goesSilent, after(time.Hour), reconciled, clusterAPIDone,
+			answering("ReadNode", Answer{Node: &NodeView{Node: newNode("m", time.Time{})}})).expect(has(instanceHook), drainIs("False Draining")),
+		"an outage does not keep a dead one":               when(draining, goesSilent, after(time.Hour), reconciled, clusterAPIDone, cutOff).expect(dead, released),
+		"the time before deletion counts":                  when(serving, nodeDeleted, reconciled, after(time.Hour), deleted, letGo).expect(dead),
 		"one that returns is drained":                      when(draining, nodeDeleted, reconciled, registersAgain).expect(makes("Cordon", "Evict"), recordField("SilentSince", BeZero())),
 		"one that returns before its turn is let in again": when(waiting, reconciled, nodeDeleted, reconciled, registersAgain).expect(untainted),
 		"a person can say that it is dead":                 when(draining, nodeDeleted, declaredDead).expect(dead),

@@ -22,8 +22,9 @@ type Machine struct {
 	Round int `json:"round,omitempty"`
 	// Updating is set during an in-place update, so that each one starts one round.
 	Updating bool `json:"updating,omitempty"`
-	// SilentSince is set while its Node is unreachable or missing.
-	SilentSince metav1.Time `json:"silentSince,omitzero"`
+	// SilentSince is set while its Node is unreachable or missing, and MissingSince while it is missing.
+	SilentSince  metav1.Time `json:"silentSince,omitzero"`
+	MissingSince metav1.Time `json:"missingSince,omitzero"`
 	// Served is set once a Node that had passed has gone silent. If that Node registers again, it may bring its pods.
 	Served bool `json:"served,omitempty"`
 	// Hooks has the runs of MachineHooks, by HookKey.
