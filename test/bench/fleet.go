@@ -132,8 +132,8 @@ func addMachines(ctx context.Context, cluster *sandbox.Cluster, names []string, 
 		if err := cluster.Management.Create(ctx, machine); err != nil {
 			return err
 		}
-		machine.Status = runningStatus(machine.Name)
-		return cluster.Management.Status().Update(ctx, machine)
+		// A manager that is already running may have written to the Machine by now.
+		return cluster.Management.EditStatus(ctx, machine, func() { machine.Status = runningStatus(machine.Name) })
 	})
 }
 
