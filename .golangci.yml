@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [checkout, image, install, long, prometheus, upgrade]
+  build-tags: [checkout, image, install, kubelet, long, prometheus, upgrade]
 
 linters:
   default: standard
@@ -24,7 +24,7 @@ linters:
       rules:
         decisions-have-no-client:
           list-mode: lax
-          files: ["**/internal/{board,fleet,history,hold,inspect,lifecycle,podhealth,readiness,replacement,rollout,stage}/*.go"]
+          files: ["**/internal/{board,fleet,history,hold,inspect,lifecycle,podhealth,podstatus,readiness,replacement,rollout,stage}/*.go"]
           deny:
             - {pkg: sigs.k8s.io/controller-runtime/pkg/client, desc: return an effect and let a controller make the call}
             - {pkg: k8s.io/client-go, desc: return an effect and let a controller make the call}

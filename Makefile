@@ -32,9 +32,9 @@ demo: build tools ## Watch Interlock stop two bad rollouts, on real Cluster API
 	@exec bin/demo
 
 .PHONY: sandbox
-sandbox: build tools ## Run the demo's clusters until Ctrl-C (NO_POLICY=1 and NO_MANAGER=1 leave those to you)
+sandbox: build tools $(if $(REAL_KUBELETS),tools-kubelet) ## Run the demo's clusters until Ctrl-C (NO_POLICY=1, NO_MANAGER=1, REAL_KUBELETS=1)
 	@go build -o bin/demo ./test/demo
-	@exec bin/demo -sandbox "$(SANDBOX_DIR)" $(if $(NO_POLICY),-no-policy) $(if $(NO_MANAGER),-no-manager)
+	@exec bin/demo -sandbox "$(SANDBOX_DIR)" $(if $(NO_POLICY),-no-policy) $(if $(NO_MANAGER),-no-manager) $(if $(REAL_KUBELETS),-real-kubelets)
 
 .PHONY: build
 build: ## Build the manager and the commands into bin/
@@ -63,8 +63,10 @@ fuzz: ## Fuzz the parsers of windows and records, each for FUZZ_TIME
 .PHONY: lint
 lint: ## Run go vet and golangci-lint
 	@$(INSTALL_TOOLS) golangci-lint
-	go vet -tags checkout,image,install,long,prometheus,upgrade ./...
+	go vet -tags checkout,image,install,kubelet,long,prometheus,upgrade ./...
 	"$(INTERLOCK_TOOLS)/golangci-lint" run
+	go -C hack/tools/kubernetes vet ./kubelet
+	cd hack/tools/kubernetes && "$(INTERLOCK_TOOLS)/golangci-lint" run ./kubelet
 
 .PHONY: generate
 generate: ## Regenerate deep-copy code, manifests, and the lists of holds in docs and alerts

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs development tools into a cache outside the checkout, keyed by version, and links them into one folder.
 #
-#   hack/tools.sh DIR TOOL...    TOOL: kubernetes, cluster-api, clusterctl, kwok, controller-gen, golangci-lint,
+#   hack/tools.sh DIR TOOL...    TOOL: kubernetes, cluster-api, clusterctl, kwok, kubelet, controller-gen, golangci-lint,
 #                                      prometheus, alertmanager, promtool, helm, tilt, previous-cluster-api,
 #                                      released-manager (Interlock at $RELEASED_COMMIT)
 #
@@ -108,14 +108,21 @@ kubernetes_from_conda() {
 		"etcd=$CONDA_ETCD_VERSION" "kubernetes-server=$CONDA_KUBERNETES_VERSION" "kubernetes-client=$CONDA_KUBERNETES_VERSION"
 }
 
-kubernetes_from_go() {
-	local module=hack/tools/kubernetes stamp=k8s.io/component-base/version version major minor name
+# from_kubernetes NAME PACKAGE [KEY_SUFFIX] stamps Kubernetes' version, without which Cluster API refuses a server or a Node.
+from_kubernetes() {
+	local module=hack/tools/kubernetes stamp=k8s.io/component-base/version version major minor
 	version=$(module_version $module k8s.io/kubernetes)
 	IFS=. read -r major minor _ <<<"${version#v}"
-	# Cluster API refuses an API server whose version is not stamped.
+	from_go "$1" $module "$version${3:-}" "$2" -ldflags "-s -w -X $stamp.gitVersion=$version -X $stamp.gitMajor=$major -X $stamp.gitMinor=$minor"
+}
+
+# Part of its source is in this checkout, so the key has a checksum of that.
+kubelet() { from_kubernetes kubelet ./kubelet "-$(cat "$root"/hack/tools/kubernetes/{go.mod,kubelet/*.go} | cksum | cut -d ' ' -f 1)"; }
+
+kubernetes_from_go() {
+	local module=hack/tools/kubernetes name
 	for name in kube-apiserver kube-controller-manager kube-scheduler kubectl; do
-		from_go $name $module "$version" k8s.io/kubernetes/cmd/$name \
-			-ldflags "-s -w -X $stamp.gitVersion=$version -X $stamp.gitMajor=$major -X $stamp.gitMinor=$minor"
+		from_kubernetes $name k8s.io/kubernetes/cmd/$name
 	done
 	from_go etcd $module "$(module_version $module go.etcd.io/etcd/server/v3)" go.etcd.io/etcd/server/v3 -ldflags '-s -w'
 }
@@ -168,6 +175,7 @@ for tool in "$@"; do
 	promtool) from_debian promtool promtool prometheus ;;
 	helm) from_conda_or_path helm kubernetes-helm $HELM_VERSION ;;
 	tilt) from_conda_or_path tilt tilt $TILT_VERSION ;;
+	kubelet) kubelet ;;
 	kwok) from_module kwok sigs.k8s.io/kwok cmd/kwok ;;
 	controller-gen) from_module controller-gen sigs.k8s.io/controller-tools cmd/controller-gen ;;
 	golangci-lint)

@@ -14,7 +14,8 @@ type Gate struct {
 	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?$`
 	Name string `json:"name"`
 
-	// daemonSet passes when the DaemonSet has a Ready pod on the Node.
+	// daemonSet passes when the DaemonSet has a Ready pod on the Node. One with no probe, or that has restarted, must
+	// have stayed Ready for 10 seconds.
 	// +optional
 	DaemonSet *DaemonSetGate `json:"daemonSet,omitempty"`
 

@@ -38,6 +38,8 @@ const (
 	WaiveGatesAnnotation = "interlock.cluster.x-k8s.io/waive-gates"
 	// DrainCompleteAnnotation, set to "true" on a Node or Machine, is how an outside drainer reports that it is done.
 	DrainCompleteAnnotation = "interlock.cluster.x-k8s.io/drain-complete"
+	// SurgeAnnotation, set to "false" on a pod, has it evicted without a successor under drain.surge.
+	SurgeAnnotation = "interlock.cluster.x-k8s.io/surge"
 	// ReleaseAnnotation, on a pool's Machine template, names the change for replacement.after.
 	ReleaseAnnotation = "interlock.cluster.x-k8s.io/release"
 	// PromoteAnnotation on a Cluster ends a canary's step or overrules its halt, and RetryRolloutAnnotation lifts a halt

@@ -3,14 +3,13 @@
 package disruption
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/kubectl/pkg/util/podutils"
 	"k8s.io/utils/ptr"
+
+	"github.com/capi-interlock/interlock/internal/podstatus"
 )
 
 // Budgets may be of several namespaces.
@@ -33,7 +32,7 @@ func (b Budgets) Covering(pod *corev1.Pod) Budgets {
 // Refusing returns the budgets because of which the pod's eviction would be refused now. If there are several, that
 // is the reason: Kubernetes evicts no pod that more than one budget selects.
 func (b Budgets) Refusing(pod *corev1.Pod) Budgets {
-	if pod.DeletionTimestamp != nil || slices.Contains([]corev1.PodPhase{corev1.PodPending, corev1.PodSucceeded, corev1.PodFailed}, pod.Status.Phase) {
+	if !podstatus.IsActive(pod) || pod.Status.Phase == corev1.PodPending {
 		return nil
 	}
 	covering := b.Covering(pod)
@@ -43,7 +42,7 @@ func (b Budgets) Refusing(pod *corev1.Pod) Budgets {
 	spec, status := covering[0].Spec, covering[0].Status
 	sparesUnready := ptr.Deref(spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow ||
 		(status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy)
-	if status.DisruptionsAllowed > 0 || (sparesUnready && !podutils.IsPodReady(pod)) {
+	if status.DisruptionsAllowed > 0 || (sparesUnready && !podstatus.IsReady(pod)) {
 		return nil
 	}
 	return covering

@@ -16,7 +16,8 @@ import (
 const (
 	// evictionTimeout is the API server's own. An admission webhook may hang for 30 seconds and then fail open.
 	evictionTimeout = time.Minute
-	// evictionPatience is how long a pass waits for an answer. A slower one is picked up by a later pass.
+	// evictionPatience is how long a pass waits for answers, in all. It then sends its other evictions at once, and a
+	// later pass picks their answers up.
 	evictionPatience = time.Second
 )
 
@@ -52,19 +53,26 @@ func (p *pass) attempt(ctx context.Context, evict Evictor, pod *corev1.Pod, evic
 			answer <- evict(ctx, eviction)
 		}()
 	}
-	if len(answer) == 0 && (underWay || p.impatient) {
-		return errUnanswered
+	if p.patienceEnds.IsZero() {
+		p.patienceEnds = time.Now().Add(evictionPatience)
 	}
-	select {
-	case err := <-answer:
-		delete(p.Attempts, nameOf(pod))
-		if apierrors.IsConflict(err) {
-			// The pod has changed or been replaced. The next pass sees which.
+	var err error
+	switch {
+	case len(answer) > 0:
+		err = <-answer
+	case underWay:
+		return errUnanswered
+	default:
+		select {
+		case err = <-answer:
+		case <-time.After(time.Until(p.patienceEnds)):
 			return errUnanswered
 		}
-		return err
-	case <-time.After(evictionPatience):
-		p.impatient = true
+	}
+	delete(p.Attempts, nameOf(pod))
+	if apierrors.IsConflict(err) {
+		// The pod has changed or been replaced. The next pass sees which.
 		return errUnanswered
 	}
+	return err
 }

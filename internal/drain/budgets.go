@@ -2,7 +2,6 @@ package drain
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -11,9 +10,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/capi-interlock/interlock/internal/bulk"
 	"github.com/capi-interlock/interlock/internal/disruption"
 	"github.com/capi-interlock/interlock/internal/text"
 )
@@ -105,19 +103,12 @@ func (p *pass) reportBudgets(pods []*corev1.Pod, budgets disruption.Budgets, ref
 }
 
 // budgetsOf lists the budgets of the pods' namespaces.
-func (p *pass) budgetsOf(ctx context.Context, pods []*corev1.Pod) (disruption.Budgets, error) {
-	var found disruption.Budgets
-	listed := sets.New[string]()
-	for _, pod := range pods {
-		if listed.Has(pod.Namespace) {
-			continue
+func (p *pass) budgetsOf(ctx context.Context, pods []*corev1.Pod) (found disruption.Budgets, err error) {
+	all, err := bulk.InNamespaces[*policyv1.PodDisruptionBudget](ctx, p.view.Client, &policyv1.PodDisruptionBudgetList{}, bulk.NamespacesOf(pods))
+	for _, budgets := range all {
+		for _, budget := range budgets {
+			found = append(found, *budget)
 		}
-		listed.Insert(pod.Namespace)
-		list := &policyv1.PodDisruptionBudgetList{}
-		if err := p.view.Client.List(ctx, list, client.InNamespace(pod.Namespace)); err != nil {
-			return nil, fmt.Errorf("listing the PodDisruptionBudgets of namespace %s: %w", pod.Namespace, err)
-		}
-		found = append(found, list.Items...)
 	}
-	return found, nil
+	return found, err
 }

@@ -21,6 +21,7 @@ var hashed = labelled(appsv1.DefaultDeploymentUniqueLabelKey, "5d")
 // singleReplica is a Deployment with its ReplicaSet, and its pod on n1. All have this name.
 func singleReplica(name string, paused bool) []client.Object {
 	meta, own := metav1.ObjectMeta{Namespace: "shop", Name: name}, pod(name, hashed)
+	meta.Labels = own.Labels
 	set := &appsv1.ReplicaSet{ObjectMeta: meta, Spec: appsv1.ReplicaSetSpec{Selector: &metav1.LabelSelector{MatchLabels: own.Labels}}}
 	set.OwnerReferences = []metav1.OwnerReference{{Kind: "Deployment", Name: name, Controller: new(true)}}
 	strategy := appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(1))}}

@@ -4,6 +4,7 @@ package drain
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -161,7 +162,12 @@ func Pass(ctx context.Context, management client.Client, w Workload, r Request) 
 	if err == nil {
 		err = p.findFailing(ctx)
 	}
-	if err != nil {
+	switch {
+	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
+		// The API server has answered, so it is slow and not out of reach. What the pass has done is on the pods.
+		p.waits = append(p.waits, "the workload cluster is slow to answer")
+		p.recheckBy(r.Now.Add(time.Second))
+	case err != nil:
 		return Report{}, err
 	}
 	p.report.Message = p.message()
@@ -190,8 +196,8 @@ type pass struct {
 	view       *view
 
 	report Report
-	// impatient is set once an eviction has been slow, and those after it are not waited for.
-	impatient bool
+	// patienceEnds is when evictions are no longer waited for. It is set by the first.
+	patienceEnds time.Time
 	// spent are the budgets that block the drain for lack of healthy pods.
 	spent []policyv1.PodDisruptionBudget
 	// surge is what surging has found.

@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,10 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/kubectl/pkg/util/podutils"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/capi-interlock/interlock/internal/bulk"
+	"github.com/capi-interlock/interlock/internal/podstatus"
 	"github.com/capi-interlock/interlock/internal/wake"
 )
 
@@ -32,44 +32,45 @@ type Failing struct {
 	RecheckAt time.Time
 }
 
-func (f *Failing) add(drained *corev1.Node, now time.Time, pods ...*corev1.Pod) {
+// add counts a pod that its kubelet has refused only if it was created after the drain began.
+func (f *Failing) add(drained *corev1.Node, startedAt, now time.Time, pods ...*corev1.Pod) {
 	for _, pod := range pods {
-		if pod.Spec.NodeName == "" || pod.Spec.NodeName == drained.Name || finished(pod) || terminating(pod) || podutils.IsPodReady(pod) {
+		var example string
+		switch overdue := pod.CreationTimestamp.Add(startPatience); {
+		case pod.Spec.NodeName == "" || pod.Spec.NodeName == drained.Name:
 			continue
-		}
-		if overdue := pod.CreationTimestamp.Add(startPatience); !hasRestarted(pod) && now.Before(overdue) {
+		case podstatus.RefusalOf(pod) != podstatus.NotRefused && !pod.CreationTimestamp.Time.Before(startedAt):
+			// It does not name the pod, of which there may be several new ones each second.
+			example = fmt.Sprintf("the kubelet of Node %s refuses a pod in namespace %s (%s)", pod.Spec.NodeName, pod.Namespace, shorten(pod.Status.Reason))
+		case !podstatus.IsActive(pod), podstatus.IsReady(pod) && !podstatus.IsUnsteady(pod, now):
+			continue
+		case !podstatus.HasRestarted(pod) && now.Before(overdue):
 			f.RecheckAt = wake.Earliest(f.RecheckAt, overdue)
 			continue
+		default:
+			example = fmt.Sprintf("pod %s is failing on Node %s", nameOf(pod), pod.Spec.NodeName)
 		}
-		if f.Example == "" {
-			f.Example = fmt.Sprintf("pod %s is failing on Node %s", nameOf(pod), pod.Spec.NodeName)
-		}
+		f.Example = cmp.Or(f.Example, example)
 		if at, known := slices.BinarySearch(f.Nodes, pod.Spec.NodeName); !known && len(f.Nodes) < maxFailingNodes {
 			f.Nodes = slices.Insert(f.Nodes, at, pod.Spec.NodeName)
 		}
 	}
 }
 
-func hasRestarted(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses),
-		func(c corev1.ContainerStatus) bool { return c.RestartCount > 0 })
-}
-
 // findFailing looks among the pods that have used up the budgets that block the drain.
 func (p *pass) findFailing(ctx context.Context) error {
-	for _, budget := range p.spent {
-		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-		if err != nil {
-			return err
+	selections := make([]bulk.Selection, len(p.spent))
+	for i, budget := range p.spent {
+		if selections[i] = bulk.Select(budget.Namespace, budget.Spec.Selector); i < maxFollowed {
+			p.workload.Watch(podResource, budget.Namespace, selections[i].Selector.String(), "")
 		}
-		p.workload.Watch(podResource, budget.Namespace, selector.String(), "")
-		pods := &corev1.PodList{}
-		if err := p.view.Client.List(ctx, pods, client.InNamespace(budget.Namespace), client.MatchingLabelsSelector{Selector: selector}); err != nil {
-			return fmt.Errorf("listing the pods of PodDisruptionBudget %s: %w", nameOf(&budget), err)
-		}
-		for i := range pods.Items {
-			p.report.Failing.add(p.Node, p.Now, &pods.Items[i])
-		}
+	}
+	pods, err := bulk.Pods(ctx, p.view.Client, selections)
+	if err != nil {
+		return err
+	}
+	for _, selection := range selections {
+		p.report.Failing.add(p.Node, p.StartedAt, p.Now, selection.Of(pods)...)
 	}
 	p.recheckBy(p.report.Failing.RecheckAt)
 	if example := p.report.Failing.Example; example != "" {

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/capi-interlock/interlock/internal/podstatus/kubelettest"
 )
 
 // unreadyOn is for a pod that was made as the drain began.
@@ -17,6 +19,23 @@ func unreadyOn(node string, restarts int32) func(*corev1.Pod) {
 		pod.CreationTimestamp, pod.Spec.NodeName = metav1.NewTime(start), node
 		pod.Status = corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{RestartCount: restarts}}}
 	}
+}
+
+func rejectedOn(node string) func(*corev1.Pod) {
+	return func(pod *corev1.Pod) {
+		unreadyOn(node, 0)(pod)
+		pod.Status = kubelettest.Life{Rejected: "SysctlForbidden"}.StatusAt(start, 0)
+	}
+}
+
+func TestAPodBetweenCrashesOrRejectedIsFailing(t *testing.T) {
+	g, failing := NewWithT(t), Failing{}
+	betweenCrashes := pod("a", unreadyOn("n2", 0), func(pod *corev1.Pod) {
+		pod.Status = kubelettest.Life{Crashes: kubelettest.Always, Runs: 2 * time.Second}.StatusAt(start, 3*time.Second)
+	})
+	longAgo := pod("c", rejectedOn("n4"), func(pod *corev1.Pod) { pod.CreationTimestamp.Time = start.Add(-time.Hour) })
+	failing.add(otherNode("n1", nil), start, start.Add(3*time.Second), betweenCrashes, pod("b", rejectedOn("n3")), longAgo)
+	g.Expect(failing.Nodes).To(HaveExactElements("n2", "n3"))
 }
 
 func TestThePodsThatUseUpABudgetAreFound(t *testing.T) {

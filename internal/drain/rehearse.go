@@ -3,7 +3,6 @@ package drain
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/capi-interlock/interlock/internal/bulk"
 	"github.com/capi-interlock/interlock/internal/surge"
 )
 
@@ -98,17 +98,14 @@ func (p *pass) dryRun(ctx context.Context, pods []*corev1.Pod) (denied []*corev1
 
 // anyServed reports whether traffic from outside the cluster reaches one of the pods through a Service.
 func (p *pass) anyServed(ctx context.Context, pods []*corev1.Pod) (bool, error) {
-	for _, pod := range pods {
-		services := &corev1.ServiceList{}
-		if err := p.view.Client.List(ctx, services, client.InNamespace(pod.Namespace)); err != nil {
-			return true, fmt.Errorf("listing the Services of namespace %s: %w", pod.Namespace, err)
-		}
-		if slices.ContainsFunc(services.Items, func(s corev1.Service) bool {
+	services, err := bulk.InNamespaces[*corev1.Service](ctx, p.view.Client, &corev1.ServiceList{}, bulk.NamespacesOf(pods))
+	if err != nil {
+		return true, err
+	}
+	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+		return slices.ContainsFunc(services[pod.Namespace], func(s *corev1.Service) bool {
 			external := s.Spec.Type == corev1.ServiceTypeLoadBalancer || s.Spec.Type == corev1.ServiceTypeNodePort
 			return external && len(s.Spec.Selector) > 0 && labels.SelectorFromSet(s.Spec.Selector).Matches(labels.Set(pod.Labels))
-		}) {
-			return true, nil
-		}
-	}
-	return false, nil
+		})
+	}), nil
 }

@@ -21,7 +21,7 @@ func (p *pass) returning(pod *corev1.Pod) bool {
 }
 
 func ignoresCordon(pod *corev1.Pod) bool {
-	return placement.NamesItsNode(pod) || placement.Tolerates(pod, corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule})
+	return placement.NamesItsNode(pod) || placement.Tolerates(pod, placement.CordonTaint)
 }
 
 // spareReturning reports whether pod has come back too recently to be evicted again.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -39,6 +40,11 @@ type rig struct {
 	// refuse has the API server's answer to evicting or deleting a pod, by name.
 	refuse          map[string]error
 	writes, watches []string
+	// reads counts the gets and lists.
+	reads atomic.Int32
+	// budgetsHang keeps a list of budgets from being answered.
+	budgetsHang bool
+	mu          sync.Mutex
 }
 
 func newRig(t *testing.T, mode Mode, objects ...client.Object) *rig {
@@ -54,6 +60,8 @@ func newRig(t *testing.T, mode Mode, objects ...client.Object) *rig {
 		if grace != nil {
 			verb += fmt.Sprintf("(%ds)", *grace)
 		}
+		r.mu.Lock()
+		defer r.mu.Unlock()
 		r.writes = append(r.writes, verb+" "+pod.GetName())
 		return r.refuse[pod.GetName()]
 	}
@@ -69,6 +77,18 @@ func newRig(t *testing.T, mode Mode, objects ...client.Object) *rig {
 	r.client = fake.NewClientBuilder().WithScheme(scheme).WithObjectTracker(objectStore).WithObjects(append(objects, node)...).
 		WithIndex(&corev1.Pod{}, "spec.nodeName", func(o client.Object) []string { return []string{o.(*corev1.Pod).Spec.NodeName} }).
 		WithInterceptorFuncs(interceptor.Funcs{
+			Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, object client.Object, opts ...client.GetOption) error {
+				r.reads.Add(1)
+				return c.Get(ctx, key, object, opts...)
+			},
+			List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
+				r.reads.Add(1)
+				if _, isBudgets := list.(*policyv1.PodDisruptionBudgetList); isBudgets && r.budgetsHang {
+					<-ctx.Done()
+					return ctx.Err()
+				}
+				return c.List(ctx, list, opts...)
+			},
 			Delete: func(_ context.Context, _ client.WithWatch, pod client.Object, opts ...client.DeleteOption) error {
 				return record("delete", pod, (&client.DeleteOptions{}).ApplyOptions(opts).GracePeriodSeconds)
 			},

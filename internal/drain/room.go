@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-interlock/interlock/internal/placement"
+	"github.com/capi-interlock/interlock/internal/podstatus"
 	"github.com/capi-interlock/interlock/internal/readiness"
 	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/surge"
@@ -49,14 +50,15 @@ func CheckFit(ctx context.Context, management client.Client, w Workload, r Reque
 		return Fit{}, err
 	}
 	nodes = to.among(nodes, r.Node)
+	needsOf, err := placement.Load(ctx, remote, pods)
+	if err != nil {
+		return Fit{}, err
+	}
 
 	var moving []*corev1.Pod
 	var misfits []placement.Needs
 	for _, pod := range pods {
-		needs, err := placement.Load(ctx, remote, pod)
-		if err != nil {
-			return Fit{}, err
-		}
+		needs := needsOf[pod]
 		if surge.ControllerOf(pod) == nil || needs.TiedTo(r.Node) {
 			continue
 		}
@@ -125,7 +127,7 @@ func FindUnplaced(ctx context.Context, w Workload, workloads []state.Workload) (
 	var found []Unplaced
 	for i := range pods.Items {
 		pod := &pods.Items[i]
-		if workload, _ := workloadOf(pod); wanted.Has(workload) && !terminating(pod) && !finished(pod) && len(pod.Spec.SchedulingGates) == 0 {
+		if workload, _ := workloadOf(pod); wanted.Has(workload) && podstatus.IsActive(pod) && len(pod.Spec.SchedulingGates) == 0 {
 			why, _ := placement.Refusal(pod)
 			found = append(found, Unplaced{nameOf(pod), workload, pod.CreationTimestamp.Time, shorten(why)})
 			w.Watch(podResource, pod.Namespace, "", unbound.String())

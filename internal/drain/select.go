@@ -11,12 +11,15 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	capidrain "sigs.k8s.io/cluster-api/core/reconcilers/machine/drain"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/capi-interlock/interlock/internal/bulk"
 	"github.com/capi-interlock/interlock/internal/placement"
+	"github.com/capi-interlock/interlock/internal/podstatus"
 )
 
 // Evictable returns the pods that a drain of the Node would evict, now or later. It only reads.
@@ -53,7 +56,7 @@ func (p *pass) podsToDrain(ctx context.Context) ([]*corev1.Pod, error) {
 	var pods []*corev1.Pod
 	for i := range list.Items {
 		pod := &list.Items[i]
-		if finished(pod) {
+		if podstatus.IsFinished(pod) {
 			p.report.Finished = true
 		} else if selector.Matches(labels.Set(pod.Labels)) && (!spares || !placement.Tolerates(pod, taint)) {
 			pods = append(pods, pod)
@@ -117,10 +120,6 @@ func selectsNamespaces(rule clusterv1.MachineDrainRule) bool {
 	})
 }
 
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
 func terminating(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }
 
 type evictFunc func(ctx context.Context, pod *corev1.Pod, eviction *policyv1.Eviction) error
@@ -150,10 +149,8 @@ func (v *view) List(ctx context.Context, list client.ObjectList, opts ...client.
 		}
 		return nil
 	case *corev1.NamespaceList:
-		for _, pod := range v.pods {
-			if err := v.loadNamespace(ctx, pod.Namespace); err != nil {
-				return err
-			}
+		if err := v.loadNamespaces(ctx); err != nil {
+			return err
 		}
 		for _, namespace := range v.namespaces {
 			list.Items = append(list.Items, *namespace)
@@ -164,18 +161,22 @@ func (v *view) List(ctx context.Context, list client.ObjectList, opts ...client.
 	}
 }
 
-func (v *view) loadNamespace(ctx context.Context, name string) error {
-	if v.namespaces[name] != nil {
-		return nil
-	}
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	if v.needNamespaceLabels {
-		if err := v.Client.Get(ctx, client.ObjectKey{Name: name}, namespace); client.IgnoreNotFound(err) != nil {
-			return err
+func (v *view) loadNamespaces(ctx context.Context) error {
+	unread := sets.New[client.ObjectKey]()
+	for _, pod := range v.pods {
+		if v.namespaces[pod.Namespace] == nil {
+			v.namespaces[pod.Namespace] = &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: pod.Namespace}}
+			unread.Insert(client.ObjectKey{Name: pod.Namespace})
 		}
 	}
-	v.namespaces[name] = namespace
-	return nil
+	if !v.needNamespaceLabels {
+		return nil
+	}
+	found, err := bulk.Named[*corev1.Namespace](ctx, v.Client, &corev1.NamespaceList{}, unread)
+	for _, namespace := range found[""] {
+		v.namespaces[namespace.Name] = namespace
+	}
+	return err
 }
 
 // Get answers for a DaemonSet only whether it exists, which is all that Cluster API's filter asks.

@@ -3,21 +3,28 @@ package drain
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	deploymentutil "k8s.io/kubectl/pkg/util/deployment"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/bulk"
+	"github.com/capi-interlock/interlock/internal/disruption"
 	"github.com/capi-interlock/interlock/internal/placement"
+	"github.com/capi-interlock/interlock/internal/podstatus"
 	"github.com/capi-interlock/interlock/internal/readiness"
 	"github.com/capi-interlock/interlock/internal/surge"
 )
+
+// maxFollowed bounds the Deployments that one drain watches. It cannot end before those do, and each pass sees them all.
+const maxFollowed = 10
 
 var deploymentResource = appsv1.SchemeGroupVersion.WithResource("deployments")
 
@@ -29,11 +36,26 @@ type surgeState struct {
 	skipped map[string]string
 	// troubles say what keeps successors from coming.
 	troubles []string
+	followed []*surge.Workload
 }
 
 func (s surgeState) keeps(pod *corev1.Pod) bool { return s.steps[nameOf(pod)] != surge.Evict }
 
-// startSuccessors takes out those of the pods that need a successor, and notes which have to stay for now.
+func (s *surgeState) skip(pod *corev1.Pod, workload, obstacle string) {
+	s.skipped[nameOf(pod)] = workload + " cannot be surged, because " + obstacle
+}
+
+func (s *surgeState) noteTrouble(format string, args ...any) {
+	if trouble := fmt.Sprintf(format, args...); len(s.troubles) < maxNames && !slices.Contains(s.troubles, trouble) {
+		s.troubles = append(s.troubles, trouble)
+	}
+}
+
+// podChange is a patch to be made.
+type podChange struct{ before, after *corev1.Pod }
+
+// startSuccessors takes out those of the pods that need a successor, and notes which have to stay for now. It reads
+// first, then decides for all pods, and then writes.
 func (p *pass) startSuccessors(ctx context.Context, pods []*corev1.Pod) error {
 	if !p.Surge {
 		return nil
@@ -48,34 +70,95 @@ func (p *pass) startSuccessors(ctx context.Context, pods []*corev1.Pod) error {
 			own = append(own, pod.DeepCopy())
 		}
 	}
-	workloads, err := surge.Load(ctx, p.view.Client, own)
-	if err != nil || len(workloads) == 0 {
+	owners, err := surge.Load(ctx, p.view.Client, own)
+	if err != nil {
 		return err
 	}
-	own = slices.DeleteFunc(own, func(pod *corev1.Pod) bool { return workloads[pod] == nil })
 	budgets, err := p.budgetsOf(ctx, own)
 	if err != nil {
 		return err
 	}
-
 	p.surge = surgeState{steps: map[string]surge.Step{}, skipped: map[string]string{}}
-	var kept []*corev1.Pod
-	for _, pod := range own {
-		w := workloads[pod]
+	p.skipOtherKinds(owners.Others, budgets)
+	own = slices.DeleteFunc(own, func(pod *corev1.Pod) bool {
 		p.report.NeedsTakeOut = p.report.NeedsTakeOut || surge.IsOut(pod)
-		step, err := p.takeStep(ctx, w, pod, w.Next(pod, budgets, p.isGoing, p.Now))
-		if err != nil {
-			return err
+		w := owners.Deployments[pod]
+		return w == nil || w.Next(pod, budgets, p.isGoing, p.Now) == surge.Evict
+	})
+	if len(own) == 0 {
+		return nil
+	}
+	nodes, err := p.workload.Nodes()
+	if err != nil {
+		return err
+	}
+	site, err := surge.LoadSite(ctx, p.view.Client, p.Node, nodes, budgets, own)
+	if err != nil {
+		return err
+	}
+
+	var kept []*corev1.Pod
+	var changes []podChange
+	for _, pod := range own {
+		w, before := owners.Deployments[pod], pod.DeepCopy()
+		step := p.decide(site, w, pod, budgets)
+		switch {
+		case step == surge.Evict:
+			continue
+		case step == surge.Undo:
+			surge.PutBack(&pod.ObjectMeta)
+		case step == surge.Start && p.MayTakeOut:
+			w.TakeOut(pod, budgets)
 		}
-		if step != surge.Evict {
-			p.surge.steps[nameOf(pod)], kept = step, append(kept, pod)
-			p.follow(w, step)
+		if surge.IsOut(before) != surge.IsOut(pod) {
+			changes = append(changes, podChange{before, pod})
 		}
+		p.report.NeedsTakeOut = p.report.NeedsTakeOut || step == surge.Start
+		p.surge.steps[nameOf(pod)], kept = step, append(kept, pod)
+		p.follow(w)
 	}
 	p.report.Surging = len(kept) > 0
 	p.waitFor(kept, "kept until a successor is Ready")
 	p.waits = append(p.waits, p.surge.troubles...)
-	return nil
+	return p.patchAll(ctx, changes)
+}
+
+// skipOtherKinds names the workloads that would have been surged if they were Deployments.
+func (p *pass) skipOtherKinds(others map[*corev1.Pod]surge.Other, budgets disruption.Budgets) {
+	for pod, other := range others {
+		if podstatus.IsReady(pod) && (!surge.ServesElsewhere(other.Pods, p.isGoing, p.Now) || len(budgets.Refusing(pod)) > 0) {
+			p.surge.skip(pod, other.Name, surge.NoDeployment)
+		}
+	}
+}
+
+// decide is the Deployment's next step for the pod, unless something stands in the way of a successor.
+func (p *pass) decide(site *surge.Site, w *surge.Workload, pod *corev1.Pod, budgets disruption.Budgets) surge.Step {
+	step, name := w.Next(pod, budgets, p.isGoing, p.Now), "Deployment "+nameOf(w)
+	if step == surge.Evict || step == surge.Undo || step == surge.AwaitSibling {
+		return step
+	}
+	switch obstacle := site.Obstacle(w, pod); {
+	case obstacle != "" && surge.IsOut(pod):
+		return surge.Undo
+	case obstacle != "":
+		p.surge.skip(pod, name, obstacle)
+		return surge.Evict
+	}
+	if obstacle := site.KeepsSuccessorPending(w, pod); obstacle != "" {
+		// It stays out meanwhile. If its budget refuses, room for the successor is the only way on.
+		p.surge.skip(pod, name, obstacle)
+		return surge.Evict
+	}
+	switch quota := site.BusyQuota(pod); {
+	case step == surge.Start && quota != "":
+		p.surge.noteTrouble("ResourceQuota %s/%s has room for more successors once other pods have gone", pod.Namespace, quota)
+		p.recheckBy(p.Now.Add(errorRecheck))
+		return surge.AwaitAllowance
+	case step == surge.AwaitAllowance && !slices.ContainsFunc(w.Pods, func(other *corev1.Pod) bool { return surge.IsOut(other) }):
+		p.surge.noteTrouble("%s needs its maxSurge for a rollout of its own", name)
+	}
+	return step
 }
 
 // isGoing takes a Node that cannot be read for one whose pods are going, which at worst costs a needless surge.
@@ -87,61 +170,55 @@ func (p *pass) isGoing(name string) bool {
 	return node == nil || node.Spec.Unschedulable || readiness.HasTaint(node, interlockv1.MaintenanceTaint)
 }
 
-// takeStep returns the step as it turned out.
-func (p *pass) takeStep(ctx context.Context, w *surge.Workload, pod *corev1.Pod, step surge.Step) (surge.Step, error) {
-	if step != surge.Evict && !surge.IsOut(pod) {
-		obstacle, err := w.Obstacle(ctx, p.view.Client, pod, p.Node)
-		if err != nil || obstacle != "" {
-			p.surge.skipped[nameOf(pod)] = fmt.Sprintf("Deployment %s cannot be surged, because %s", nameOf(w), obstacle)
-			return surge.Evict, err
+// patchAll goes on past a pod that cannot be patched. What it has done stays done, whatever becomes of the pass.
+func (p *pass) patchAll(ctx context.Context, changes []podChange) error {
+	var mu sync.Mutex
+	refused := map[string]error{}
+	err := bulk.Each(ctx, changes, func(ctx context.Context, c podChange) error {
+		err := patchPod(ctx, p.view.Client, c.before, c.after)
+		mu.Lock()
+		defer mu.Unlock()
+		switch {
+		case apierrors.IsConflict(err), apierrors.IsNotFound(err):
+			p.recheckBy(p.Now.Add(time.Second))
+		case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
+			refused[nameOf(c.before)] = err
+		default:
+			return err
 		}
-	}
-	before := pod.DeepCopy()
-	switch step {
-	case surge.Start:
-		if p.report.NeedsTakeOut = true; !p.MayTakeOut {
-			return step, nil
-		}
-		w.TakeOut(pod)
-	case surge.Undo:
-		surge.PutBack(&pod.ObjectMeta)
-	default:
-		return step, nil
-	}
-	switch err := patchPod(ctx, p.view.Client, before, pod); {
-	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
-		p.recheckBy(p.Now.Add(time.Second))
-	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
-		p.block("cannot surge pod %s: %s", nameOf(pod), shorten(err.Error()))
+		return nil
+	})
+	for _, name := range slices.Sorted(maps.Keys(refused)) {
+		p.block("cannot surge pod %s: %s", name, shorten(refused[name].Error()))
 		p.recheckBy(p.Now.Add(errorRecheck))
-	case err != nil:
-		return step, err
 	}
-	return step, nil
+	return err
 }
 
 // follow watches a Deployment that the drain waits for, and looks for what keeps a successor from coming.
-func (p *pass) follow(w *surge.Workload, step surge.Step) {
-	// Load has used this selector, so it parses.
-	selector, _ := metav1.LabelSelectorAsSelector(w.Spec.Selector)
-	p.workload.Watch(podResource, w.Namespace, selector.String(), "")
-	p.workload.WatchNamed(deploymentResource, w.Namespace, w.Name)
-	p.recheckBy(w.NextAvailable(p.Now))
-	p.report.Failing.add(p.Node, p.Now, w.Pods...)
+func (p *pass) follow(w *surge.Workload) {
+	if slices.Contains(p.surge.followed, w) {
+		return
+	}
+	if p.surge.followed = append(p.surge.followed, w); len(p.surge.followed) <= maxFollowed {
+		p.workload.Watch(podResource, w.Namespace, bulk.Select(w.Namespace, w.Spec.Selector).Selector.String(), "")
+		p.workload.WatchNamed(deploymentResource, w.Namespace, w.Name)
+	} else {
+		p.recheckBy(p.Now.Add(podstatus.SteadyAfter))
+	}
+	p.recheckBy(w.NextSteady(p.Now))
+	p.report.Failing.add(p.Node, p.StartedAt, p.Now, w.Pods...)
+	if w.Refused != nil {
+		p.report.Failing.add(p.Node, p.StartedAt, p.Now, w.Refused)
+	}
 
-	trouble := ""
-	if step == surge.AwaitAllowance && !slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return surge.IsOut(pod) }) {
-		trouble = "Deployment " + nameOf(w) + " needs its maxSurge for a rollout of its own"
-	}
-	if at := slices.IndexFunc(w.Pods, unschedulable); at >= 0 {
-		why, _ := placement.Refusal(w.Pods[at])
-		p.report.Unplaced, trouble = true, fmt.Sprintf("pod %s has no Node: %s", nameOf(w.Pods[at]), shorten(why))
-	}
 	if c := deploymentutil.GetDeploymentCondition(w.Status, appsv1.DeploymentReplicaFailure); c != nil && c.Status == corev1.ConditionTrue {
-		trouble = fmt.Sprintf("Deployment %s cannot create one: %s", nameOf(w), shorten(c.Message))
+		p.surge.noteTrouble("Deployment %s cannot create one: %s", nameOf(w), shorten(c.Message))
 	}
-	if trouble != "" && len(p.surge.troubles) < maxNames && !slices.Contains(p.surge.troubles, trouble) {
-		p.surge.troubles = append(p.surge.troubles, trouble)
+	if pod := w.Unplaced(); pod != nil {
+		why, _ := placement.Refusal(pod)
+		p.report.Unplaced = true
+		p.surge.noteTrouble("pod %s has no Node: %s", nameOf(pod), shorten(why))
 	}
 }
 
@@ -170,15 +247,16 @@ func PutBack(ctx context.Context, w Workload, node *corev1.Node) error {
 	if err := remote.List(ctx, pods, client.MatchingFields{"spec.nodeName": node.Name}); err != nil {
 		return fmt.Errorf("listing the pods of Node %s: %w", node.Name, err)
 	}
+	var changes []podChange
 	for i := range pods.Items {
 		before := &pods.Items[i]
 		if pod := before.DeepCopy(); !terminating(pod) && surge.PutBack(&pod.ObjectMeta) {
-			if err := patchPod(ctx, remote, before, pod); client.IgnoreNotFound(err) != nil {
-				return err
-			}
+			changes = append(changes, podChange{before, pod})
 		}
 	}
-	return nil
+	return bulk.Each(ctx, changes, func(ctx context.Context, c podChange) error {
+		return client.IgnoreNotFound(patchPod(ctx, remote, c.before, c.after))
+	})
 }
 
 // patchPod is locked, because it replaces the owner references as a whole.

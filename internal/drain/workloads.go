@@ -13,13 +13,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/kubectl/pkg/util/podutils"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-interlock/interlock/internal/placement"
+	"github.com/capi-interlock/interlock/internal/podstatus"
 	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/surge"
+	"github.com/capi-interlock/interlock/internal/wake"
 )
 
 // maxWorkloads bounds the record of a Node's workloads. It is the kubelet's default limit on pods.
@@ -30,7 +31,7 @@ const maxWorkloads = 110
 func workloadsOf(pods []*corev1.Pod) []state.Workload {
 	var workloads []state.Workload
 	for _, pod := range pods {
-		if workload, replaces := workloadOf(pod); replaces && podutils.IsPodReady(pod) {
+		if workload, replaces := workloadOf(pod); replaces && podstatus.IsReady(pod) {
 			workloads = append(workloads, workload)
 		}
 	}
@@ -54,6 +55,8 @@ type Shortfall struct {
 	// Message names the first few workloads that are not yet Ready elsewhere. It is empty if there are none.
 	Message string
 	Failing Failing
+	// RecheckAt is when time alone changes it.
+	RecheckAt time.Time
 }
 
 // WaitingWorkloads has w watch those that it waits for. Pods that are older than the drain are not its doing, and not waited for.
@@ -70,13 +73,16 @@ func WaitingWorkloads(ctx context.Context, w Workload, workloads []state.Workloa
 
 	var waiting []string
 	for _, workload := range workloads {
-		shortfall, awaited, err := shortfallOf(ctx, remote, w, workload, node, startedAt)
+		shortfall, awaited, err := shortfallOf(ctx, remote, w, workload, node, startedAt, now)
 		if err != nil {
 			return found, fmt.Errorf("reading %s %s/%s: %w", workload.Kind, workload.Namespace, workload.Name, err)
 		}
 		if shortfall != "" && !slices.Contains(waiting, shortfall) {
 			waiting = append(waiting, shortfall)
-			found.Failing.add(node, now, awaited...)
+			found.Failing.add(node, startedAt, now, awaited...)
+			for _, pod := range awaited {
+				found.RecheckAt = wake.Earliest(found.RecheckAt, podstatus.SteadyAt(pod, 0))
+			}
 		}
 		if len(waiting) == maxNames {
 			break
@@ -85,11 +91,11 @@ func WaitingWorkloads(ctx context.Context, w Workload, workloads []state.Workloa
 	if found.Failing.Example != "" {
 		waiting = append(waiting, found.Failing.Example)
 	}
-	found.Message = strings.Join(waiting, "; ")
+	found.Message, found.RecheckAt = strings.Join(waiting, "; "), wake.Earliest(found.RecheckAt, found.Failing.RecheckAt)
 	return found, nil
 }
 
-func shortfallOf(ctx context.Context, remote client.Client, w Workload, workload state.Workload, node *corev1.Node, startedAt time.Time) (shortfall string, awaited []*corev1.Pod, err error) {
+func shortfallOf(ctx context.Context, remote client.Client, w Workload, workload state.Workload, node *corev1.Node, startedAt, now time.Time) (shortfall string, awaited []*corev1.Pod, err error) {
 	set, err := resolve(ctx, remote, workload)
 	if err != nil || set.replicas == 0 || set.object.GetDeletionTimestamp() != nil {
 		return "", nil, client.IgnoreNotFound(err)
@@ -106,14 +112,16 @@ func shortfallOf(ctx context.Context, remote client.Client, w Workload, workload
 	var ready, excused int32
 	for i := range pods.Items {
 		switch pod := &pods.Items[i]; {
-		case finished(pod):
+		case podstatus.IsFinished(pod):
+			// Its kubelet may have refused it.
+			awaited = append(awaited, pod)
 		case pod.Spec.NodeName == node.Name:
 			// A StatefulSet cannot replace a pod that is still here, even a terminating one.
 			if !terminating(pod) || set.kind == "StatefulSet" {
 				excused++
 			}
 		case terminating(pod):
-		case podutils.IsPodReady(pod):
+		case podstatus.IsSteady(pod, 0, now):
 			ready++
 		case unschedulable(pod), pod.CreationTimestamp.Time.Before(startedAt):
 			if set.ordered {

@@ -2,6 +2,7 @@ package drain
 
 import (
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
@@ -41,6 +42,11 @@ func TestWaitingWorkloads(t *testing.T) {
 		"one starting": {[]client.Object{deployment(2), elsewhere("a", ready), elsewhere("b", starting)}, "Deployment shop/web has 1 of 2 pods Ready elsewhere"},
 		"one crashing": {[]client.Object{deployment(1), pod("b", labelled("app", "web"), unreadyOn("n2", 3))},
 			"Deployment shop/web has 0 of 1 pods Ready elsewhere; pod shop/b is failing on Node n2"},
+		"one that is Ready for an instant": {[]client.Object{deployment(1), elsewhere("a", corev1.PodCondition{
+			Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(start.Add(59 * time.Second)),
+		})}, "Deployment shop/web has 0 of 1 pods Ready elsewhere"},
+		"one rejected": {[]client.Object{deployment(1), pod("b", labelled("app", "web"), rejectedOn("n2"))},
+			"Deployment shop/web has 0 of 1 pods Ready elsewhere; the kubelet of Node n2 refuses a pod in namespace shop (SysctlForbidden)"},
 		"not created yet":  {[]client.Object{deployment(1)}, "Deployment shop/web has 0 of 1 pods Ready elsewhere"},
 		"nowhere to go":    {[]client.Object{deployment(2), elsewhere("a", ready), elsewhere("b", homeless)}, ""},
 		"left on the Node": {[]client.Object{deployment(1), pod("web")}, ""},

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/wake"
 )
 
 const defaultCriticalClass = "system-node-critical"
@@ -64,12 +65,12 @@ func checkPodsOf(daemonSets []*appsv1.DaemonSet, s Subject) (result Result, else
 			elsewhere = append(elsewhere, fmt.Sprintf("DaemonSet %s does not target the Node: %s", nameOf(ds), fit.whyNot))
 			continue
 		}
-		one := checkPods(ds, pods, fit)
+		one := checkPods(ds, pods, fit, s)
 		if one.Passed {
 			continue
 		}
 		problems = append(problems, one.Message)
-		rolling = rolling && one.Rolling
+		rolling, result.RecheckAt = rolling && one.Rolling, wake.Earliest(result.RecheckAt, one.RecheckAt)
 	}
 	result.Passed = len(problems) == 0
 	result.Rolling = rolling && !result.Passed

@@ -84,10 +84,14 @@ func TestDaemonSetGates(t *testing.T) {
 		world *world
 		want  Result
 	}{
-		"Ready pod":         {named, newNode(readyPod), passed},
-		"no pod yet":        {named, newNode(), noPod},
-		"unready pod":       {named, newNode(unreadyPod), notReady},
-		"crashing pod":      {named, newNode(unreadyPod, crashing), failf("pod sys/cni-1 is in CrashLoopBackOff")},
+		"Ready pod":    {named, newNode(readyPod), passed},
+		"no pod yet":   {named, newNode(), noPod},
+		"unready pod":  {named, newNode(unreadyPod), notReady},
+		"crashing pod": {named, newNode(unreadyPod, crashing), failf("pod sys/cni-1 is in CrashLoopBackOff")},
+		"rejected pod": {named, newNode(unreadyPod, func(w *world) {
+			w.pods["cni"][0].Status = corev1.PodStatus{Phase: corev1.PodFailed, Reason: "AppArmor"}
+		}),
+			failf("pod sys/cni-1 was refused by its kubelet (AppArmor)")},
 		"terminating pod":   {named, newNode(readyPod, terminating), failf("the pod of DaemonSet sys/cni is terminating")},
 		"one of two Ready":  {named, newNode(unreadyPod, readyPod), passed},
 		"missing":           {named, newNode(noDaemonSet), failf("DaemonSet sys/cni does not exist")},
@@ -123,6 +127,59 @@ func TestDaemonSetGates(t *testing.T) {
 		"rolling, while another is broken": {critical, newNode(updated, second), failf("DaemonSet sys/agent has no pod on the Node, %s", noPod.Message)},
 	} {
 		t.Run(name, func(t *testing.T) { NewWithT(t).Expect(tc.world.check(t, tc.gate)).To(Equal(tc.want)) })
+	}
+}
+
+func TestAReadyPodIsNotAlwaysBelieved(t *testing.T) {
+	named := interlockv1.Gate{DaemonSet: &interlockv1.DaemonSetGate{Namespace: "sys", Name: "cni"}}
+	startedAgo := func(d time.Duration, restarts int32) func(*world) {
+		return func(w *world) {
+			c := &w.pods["cni"][0].Status.ContainerStatuses[0]
+			c.State.Running.StartedAt, c.RestartCount = ago(d), restarts
+		}
+	}
+	probes := func(probes ...*corev1.Probe) func(*world) {
+		return func(w *world) {
+			for _, probe := range probes {
+				w.pods["cni"][0].Spec.Containers = append(w.pods["cni"][0].Spec.Containers, corev1.Container{ReadinessProbe: probe})
+			}
+		}
+	}
+	probed := probes(&corev1.Probe{})
+	// The pod has been Ready for a minute, unless it is older still.
+	registered := func(created, ready time.Duration) func(*world) {
+		return func(w *world) {
+			w.node.CreationTimestamp = ago(created)
+			w.node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: ago(ready)}}
+		}
+	}
+	older := func(w *world) {
+		pod := w.pods["cni"][0]
+		pod.CreationTimestamp, pod.Status.Conditions[0].LastTransitionTime = ago(time.Hour), ago(time.Hour)
+		startedAgo(time.Hour, 0)(w)
+	}
+	for name, tc := range map[string]struct {
+		world *world
+		// waits is 0 if it passes.
+		waits time.Duration
+		why   string
+	}{
+		"its probe vouches for it":       {world: newNode(readyPod, probed, startedAgo(0, 0))},
+		"it has no probe":                {newNode(readyPod, probes(nil), startedAgo(time.Second, 0)), 10 * time.Second, "no readiness probe"},
+		"one of its containers has none": {newNode(readyPod, probed, probes(nil), startedAgo(0, 0)), 11 * time.Second, "no readiness probe"},
+		"and it has stayed":              {world: newNode(readyPod, probes(nil), startedAgo(11*time.Second, 0))},
+		"it has restarted":               {newNode(readyPod, probed, startedAgo(0, 1)), 11 * time.Second, "has restarted"},
+		"it is older than its Node":      {newNode(readyPod, probed, older, registered(5*time.Minute, time.Second)), 59 * time.Second, "before its Node registered"},
+		"whose kubelet has let it stand": {world: newNode(readyPod, probed, older, registered(5*time.Minute, time.Minute))},
+		"or has started it again":        {world: newNode(readyPod, probed, older, startedAgo(20*time.Second, 1), registered(30*time.Second, 0))},
+	} {
+		t.Run(name, func(t *testing.T) {
+			want := Equal(passed)
+			if tc.waits > 0 {
+				want = And(HaveField("Passed", false), HaveField("RecheckAt", now.Add(tc.waits)), HaveField("Message", ContainSubstring(tc.why)))
+			}
+			NewWithT(t).Expect(tc.world.check(t, named)).To(want)
+		})
 	}
 }
 

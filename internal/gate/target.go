@@ -1,16 +1,13 @@
 package gate
 
 import (
-	"slices"
-	"strings"
-
 	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	schedulingcorev1 "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
-	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/placement"
 )
 
 // fit is what the DaemonSet controller would do about one Node once its temporary taints are gone.
@@ -37,7 +34,7 @@ func fitOf(ds *appsv1.DaemonSet, node *corev1.Node) fit {
 	for _, taint := range node.Spec.Taints {
 		switch {
 		case taint.Effect == corev1.TaintEffectPreferNoSchedule, tolerates(ds, taint):
-		case isTemporary(taint.Key):
+		case placement.IsTemporaryTaint(taint.Key):
 			result.blockedBy = append(result.blockedBy, taint)
 		default:
 			result.whyNot = "it does not tolerate taint " + taint.ToString()
@@ -66,27 +63,4 @@ func tolerates(ds *appsv1.DaemonSet, taint corev1.Taint) bool {
 	const comparisonOperators = true
 	return schedulingcorev1.TolerationsTolerateTaint(logr.Discard(), spec.Tolerations, &taint, comparisonOperators) ||
 		schedulingcorev1.TolerationsTolerateTaint(logr.Discard(), implicitTolerations, &taint, comparisonOperators)
-}
-
-// Nothing marks a taint as one that will go, so these are the conventions in use.
-var (
-	temporaryPrefixes = []string{
-		"node.kubernetes.io/",
-		"readiness.k8s.io/",
-		"startup-taint.cluster-autoscaler.kubernetes.io/",
-		"ignore-taint.cluster-autoscaler.kubernetes.io/",
-	}
-	temporarySuffixes = []string{"not-ready", "/uninitialized", "/unregistered"}
-)
-
-// isTemporary tells a taint that says "not yet" from one that reserves the Node. If the first kind counted, every
-// DaemonSet that is still waiting for a new Node would look as if it were not meant for it.
-func isTemporary(key string) bool {
-	return isInterlocks(key) ||
-		slices.ContainsFunc(temporaryPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) ||
-		slices.ContainsFunc(temporarySuffixes, func(suffix string) bool { return strings.HasSuffix(key, suffix) })
-}
-
-func isInterlocks(key string) bool {
-	return key == interlockv1.NotReadyTaint || key == interlockv1.DegradedTaint || key == interlockv1.RolloutTaint
 }

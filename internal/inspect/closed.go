@@ -7,14 +7,13 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/placement"
 	"github.com/capi-interlock/interlock/internal/readiness"
 )
 
-const autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
-
 // closingTaints keep pods off a Node that is Ready. Other taints may be what the pool is meant to have.
 var closingTaints = []string{
-	autoscalerTaint, corev1.TaintNodeOutOfService, corev1.TaintNodeNetworkUnavailable,
+	placement.AutoscalerTaint, corev1.TaintNodeOutOfService, corev1.TaintNodeNetworkUnavailable,
 	corev1.TaintNodeDiskPressure, corev1.TaintNodePIDPressure, interlockv1.MaintenanceTaint,
 }
 
@@ -39,5 +38,5 @@ func Closed(machine *clusterv1.Machine, node *corev1.Node) string {
 func StaysInLoadBalancers(node *corev1.Node) bool {
 	_, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]
 	return !excluded && !node.Spec.Unschedulable && node.DeletionTimestamp == nil && readiness.IsReady(node) &&
-		!readiness.HasTaint(node, autoscalerTaint) && !readiness.HasTaint(node, interlockv1.NotReadyTaint)
+		!readiness.HasTaint(node, placement.AutoscalerTaint) && !readiness.HasTaint(node, interlockv1.NotReadyTaint)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/readiness"
 	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/text"
 	"github.com/capi-interlock/interlock/internal/wake"
 )
 
@@ -145,7 +146,7 @@ func Exclusion(machine *clusterv1.Machine, record state.Machine, node *corev1.No
 
 func hasExcludeLabel(set map[string]string) bool {
 	value, present := set[interlockv1.ExcludeUpgradesLabel]
-	return present && !slices.Contains([]string{"false", "no", "0"}, strings.ToLower(value))
+	return present && !text.IsNo(value)
 }
 
 // ActiveMaintenances returns, by name, the requests that want the Machine out of service now, and when the next

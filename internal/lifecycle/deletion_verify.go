@@ -62,7 +62,7 @@ func (d *deletion) waitForWorkloads() *stop {
 		}
 		if shortfall := answer.Shortfall; shortfall.Message != "" {
 			d.stuckOn = shortfall.Failing.Nodes
-			d.recheck(shortfall.Failing.RecheckAt)
+			d.recheck(shortfall.RecheckAt)
 			return holding(interlockv1.WaitingForWorkloadsReason, fmt.Sprintf(
 				"After the drain that began at %s, %s. To go on regardless, turn off the policy's drain.waitForWorkloads", text.Time(started), shortfall.Message))
 		}

@@ -2,38 +2,55 @@ package placement
 
 import (
 	"context"
-	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-interlock/interlock/internal/bulk"
 )
 
-// Load reads the pod's claims and their volumes. Ephemeral ones are left out, since a successor gets its own.
-func Load(ctx context.Context, reader client.Reader, pod *corev1.Pod) (Needs, error) {
-	needs := Needs{Pod: pod}
-	for _, source := range pod.Spec.Volumes {
-		if source.PersistentVolumeClaim == nil {
-			continue
-		}
-		if err := needs.addClaim(ctx, reader, source.PersistentVolumeClaim.ClaimName); err != nil && !apierrors.IsNotFound(err) {
-			return needs, fmt.Errorf("reading volume %s of pod %s/%s: %w", source.Name, pod.Namespace, pod.Name, err)
+// Load reads the pods' claims and their volumes. Ephemeral ones are left out, since a successor gets its own.
+func Load(ctx context.Context, reader client.Reader, pods []*corev1.Pod) (map[*corev1.Pod]Needs, error) {
+	claimKeys, volumeKeys := sets.New[client.ObjectKey](), sets.New[client.ObjectKey]()
+	for _, pod := range pods {
+		claimKeys.Insert(claimsOf(pod)...)
+	}
+	claims, err := bulk.Named[*corev1.PersistentVolumeClaim](ctx, reader, &corev1.PersistentVolumeClaimList{}, claimKeys)
+	if err != nil {
+		return nil, err
+	}
+	for key := range claimKeys {
+		if claim := claims.Get(key.Namespace, key.Name); claim != nil && claim.Spec.VolumeName != "" {
+			volumeKeys.Insert(client.ObjectKey{Name: claim.Spec.VolumeName})
 		}
 	}
-	return needs, nil
+	volumes, err := bulk.Named[*corev1.PersistentVolume](ctx, reader, &corev1.PersistentVolumeList{}, volumeKeys)
+	if err != nil {
+		return nil, err
+	}
+
+	all := map[*corev1.Pod]Needs{}
+	for _, pod := range pods {
+		needs := Needs{Pod: pod}
+		for _, key := range claimsOf(pod) {
+			if claim := claims.Get(key.Namespace, key.Name); claim != nil {
+				needs.Claims = append(needs.Claims, claim)
+				if volume := volumes.Get("", claim.Spec.VolumeName); volume != nil {
+					needs.Volumes = append(needs.Volumes, volume)
+				}
+			}
+		}
+		all[pod] = needs
+	}
+	return all, nil
 }
 
-func (n *Needs) addClaim(ctx context.Context, reader client.Reader, name string) error {
-	claim, volume := &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}
-	if err := reader.Get(ctx, client.ObjectKey{Namespace: n.Pod.Namespace, Name: name}, claim); err != nil {
-		return err
+func claimsOf(pod *corev1.Pod) (keys []client.ObjectKey) {
+	for _, source := range pod.Spec.Volumes {
+		if source.PersistentVolumeClaim != nil {
+			keys = append(keys, client.ObjectKey{Namespace: pod.Namespace, Name: source.PersistentVolumeClaim.ClaimName})
+		}
 	}
-	if n.Claims = append(n.Claims, claim); claim.Spec.VolumeName == "" {
-		return nil
-	}
-	if err := reader.Get(ctx, client.ObjectKey{Name: claim.Spec.VolumeName}, volume); err != nil {
-		return err
-	}
-	n.Volumes = append(n.Volumes, volume)
-	return nil
+	return keys
 }

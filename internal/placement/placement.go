@@ -4,6 +4,7 @@ package placement
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,6 +20,9 @@ import (
 	"github.com/capi-interlock/interlock/internal/text"
 )
 
+// CordonTaint is what Kubernetes puts on a cordoned Node.
+var CordonTaint = corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+
 // Needs is a pod with the storage that its successor would use too.
 type Needs struct {
 	Pod     *corev1.Pod
@@ -28,9 +32,10 @@ type Needs struct {
 
 // Lack says why the pod does not fit the Node, or returns "". It reads on from the Node's name.
 func (n Needs) Lack(node *corev1.Node) string {
-	if lack := n.labelLack(node); lack != "" {
-		return lack
-	}
+	return cmp.Or(n.labelLack(node), n.taintLack(node))
+}
+
+func (n Needs) taintLack(node *corev1.Node) string {
 	for _, taint := range node.Spec.Taints {
 		if taint.Effect != corev1.TaintEffectPreferNoSchedule && !Tolerates(n.Pod, taint) {
 			return "has the taint " + taint.ToString() + ", which the pod does not tolerate"
@@ -75,18 +80,25 @@ func describe(selector *corev1.NodeSelector) string {
 	return text.Truncate(strings.Join(terms, " or "), 300)
 }
 
-// TiedTo reports whether the pod's successor could only ever run on this Node. That is so if a Node that differs in
-// nothing but its name would not do. Local volumes have label keys of their own for that name.
+// TiedTo reports whether the pod's successor could only ever run on this Node. That is so if its Twin would not do.
 func (n Needs) TiedTo(node *corev1.Node) bool {
+	return NamesItsNode(n.Pod) || (n.labelLack(node) == "" && n.labelLack(Twin(node)) != "")
+}
+
+// Twin is the Node that would replace this one: it serves, and differs in nothing but its name. Local volumes have
+// label keys of their own for that name.
+func Twin(node *corev1.Node) *corev1.Node {
 	const otherName = "another-node"
 	twin := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: otherName, Labels: map[string]string{}}}
+	twin.Spec.Taints = LastingTaints(node)
+	twin.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	for key, value := range node.Labels {
 		if value != "" && (value == node.Name || value == node.Labels[corev1.LabelHostname]) {
 			value = otherName
 		}
 		twin.Labels[key] = value
 	}
-	return NamesItsNode(n.Pod) || (n.labelLack(node) == "" && n.labelLack(twin) != "")
+	return twin
 }
 
 // NamesItsNode reports whether the pod's creator chose its Node. The scheduler's binding leaves no field manager.

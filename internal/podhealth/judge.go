@@ -1,33 +1,33 @@
 package podhealth
 
 import (
-	"cmp"
-	"fmt"
-	"slices"
-	"strings"
 	"time"
 	"unique"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/text"
-)
-
-const (
-	// longestStart bounds what a pod's probes, or its template's other pods, can add to the time that it gets to start.
-	longestStart = time.Hour
-	maxNamed     = 3
-	maxCulprits  = 50
+	"github.com/capi-interlock/interlock/internal/readiness"
+	"github.com/capi-interlock/interlock/internal/state"
 )
 
 // Scope says which pods to compare with which.
 type Scope struct {
 	Now time.Time
-	// Since is when the rollout's first drain began.
-	Since time.Time
-	// New are the Nodes on trial, and Trusted those to compare with. Pods on any other Node are left out.
-	New, Trusted sets.Set[string]
+	// Since is when the rollout's first drain began. Pods that ended before RetriedAt are not held against it.
+	Since, RetriedAt time.Time
+	// Nodes are all of the cluster's. The sets below have names.
+	Nodes []*corev1.Node
+	// New are the pool's Nodes of its new template that may run pods, and Going its old ones that are to be replaced.
+	New, Going sets.Set[string]
+	// Untrusted are the Nodes of any pool that are on trial, or have failed theirs. No pod is compared with theirs.
+	Untrusted sets.Set[string]
+	// Watched are the new Nodes, broken ones too, that nobody has a reason to take down. Unhealthy are those of them
+	// that have failed a MachineHealthCheck. Deaths is what the last Verdict said of them.
+	Watched, Unhealthy sets.Set[string]
+	Deaths             state.Deaths
 	// Namespaces is nil for all.
 	Namespaces sets.Set[string]
 	// Moved were Ready on a Node that was then drained, and Overruled are not to be judged. Both have digests.
@@ -38,203 +38,116 @@ type Scope struct {
 type Verdict struct {
 	Result  interlockv1.CheckResult
 	Message string
-	// Culprits are digests of the templates that keep it from passing.
+	// Culprits are digests of the templates that keep it from passing, or DeadNodes.
 	Culprits []string
+	// Deaths is to be kept for the next Scope, since a Node that has been remediated leaves no trace.
+	Deaths state.Deaths
+	// LostPods is set while pods are on a new Node that is down. They have yet to be tried on another.
+	LostPods bool
 }
 
-// health is how one pod is doing.
-type health int
-
-const (
-	healthy health = iota
-	starting
-	// shaky has crashed several times, and runs for now.
-	shaky
-	failing
-)
-
-// health gives a pod at least so many seconds from its creation to start.
-func (p *Pod) health(now, toStart int64) health {
-	suspect := now < p.suspectUntil
-	switch {
-	case p.down, p.looping && suspect, !p.ready && now >= max(p.overdue, p.created+toStart):
-		return failing
-	case suspect:
-		return shaky
-	case p.ready:
-		return healthy
-	default:
-		return starting
+// Judge fails if new Nodes keep dying, or if some template's pods fail on them and there is reason to think that they
+// would not elsewhere.
+func Judge(pods []*Pod, scope Scope) Verdict {
+	j := newJudge(scope)
+	deaths, ofNodes := j.judgeNodes(pods)
+	findings, judged := []finding{ofNodes}, 0
+	trials := j.trialsOf(pods)
+	for _, t := range trials {
+		if judged += len(t.onNew.running); !scope.Overruled.Has(t.digest) {
+			findings = append(findings, j.judgeTemplate(t))
+		}
 	}
+	verdict := verdictOf(findings, judged)
+	verdict.Deaths, verdict.LostPods = deaths, ofNodes.result != "" || len(deaths.Died) > len(scope.Deaths.Died)
+	return verdict
+}
+
+// judge is the working state of one call to Judge.
+type judge struct {
+	Scope
+	now   int64
+	nodes map[string]*corev1.Node
+	// ready are the Nodes whose pods' status can be believed. On the others, pods look unready whatever the image.
+	ready sets.Set[string]
+	// tellSandbox are the Nodes whose kubelets report a sandbox when it is there, and not after pulling the images.
+	tellSandbox sets.Set[string]
+	// evictions counts those of late on new Nodes, by Node.
+	evictions map[string]int
+	fit       fit
+}
+
+var firstToTellSandbox = version.MajorMinor(1, 36)
+
+func newJudge(scope Scope) *judge {
+	j := &judge{
+		Scope: scope, now: scope.Now.Unix(), nodes: map[string]*corev1.Node{},
+		ready: sets.New[string](), tellSandbox: sets.New[string](), evictions: map[string]int{},
+	}
+	for _, node := range scope.Nodes {
+		if j.nodes[node.Name] = node; readiness.IsReady(node) {
+			j.ready.Insert(node.Name)
+		}
+		if v, err := version.ParseGeneric(node.Status.NodeInfo.KubeletVersion); err == nil && v.AtLeast(firstToTellSandbox) {
+			j.tellSandbox.Insert(node.Name)
+		}
+	}
+	return j
 }
 
 // trial is the evidence about one template.
 type trial struct {
 	Template
-	onNew, elsewhere []*Pod
+	digest     string
+	moved, job bool
+	needs      needs
+	// unschedulable are its pods, created since the rollout began, that the scheduler has found no Node for.
+	unschedulable    []*Pod
+	onNew, elsewhere side
 }
 
-// Judge fails if some template's pods fail on the new Nodes, and there is reason to think that they would not elsewhere.
-func Judge(pods []*Pod, scope Scope) Verdict {
-	var failed, open []finding
-	trials, judged := trialsOf(pods, scope), 0
-	for _, t := range trials {
-		judged += len(t.onNew)
-		switch f := t.judge(scope); f.result {
-		case interlockv1.CheckFailed:
-			failed = append(failed, f)
-		case interlockv1.CheckUnknown:
-			open = append(open, f)
-		}
-	}
-	switch {
-	case len(failed) > 0:
-		return verdictOf(failed)
-	case len(open) > 0:
-		return verdictOf(open)
-	default:
-		return Verdict{Result: interlockv1.CheckPassed, Message: fmt.Sprintf("no workload fails on new Nodes alone (pods there: %d)", judged)}
-	}
-}
+// side has a template's pods on the new Nodes, or on the trusted ones.
+type side struct{ running, ended []*Pod }
 
-func trialsOf(pods []*Pod, scope Scope) map[unique.Handle[Template]]*trial {
+func (j *judge) trialsOf(pods []*Pod) map[unique.Handle[Template]]*trial {
 	trials := map[unique.Handle[Template]]*trial{}
 	for _, p := range pods {
-		if p.counts() && scope.New.Has(p.Node) && (scope.Namespaces == nil || scope.Namespaces.Has(p.Namespace)) {
-			if trials[p.template] == nil {
-				trials[p.template] = &trial{Template: p.template.Value()}
-			}
-			trials[p.template].onNew = append(trials[p.template].onNew, p)
+		if !p.hasTemplate() || p.phase == removed || (j.Namespaces != nil && !j.Namespaces.Has(p.Namespace)) {
+			continue
 		}
-	}
-	for _, p := range pods {
-		if t := trials[p.template]; t != nil && scope.Trusted.Has(p.Node) {
-			t.elsewhere = append(t.elsewhere, p)
+		t := trials[p.template]
+		if t == nil {
+			t = &trial{Template: p.template.Value(), digest: p.template.Value().Digest(), job: p.job, needs: p.needs}
+			t.moved, trials[p.template] = j.Moved.Has(t.digest), t
+		}
+		on := &t.elsewhere
+		switch {
+		case p.phase == unbound:
+			if p.unschedulable && p.created >= j.Since.Unix() {
+				t.unschedulable = append(t.unschedulable, p)
+			}
+			continue
+		case j.New.Has(p.Node):
+			on = &t.onNew
+		case j.Untrusted.Has(p.Node):
+			continue
+		}
+		switch {
+		case !p.hasEnded() && j.ready.Has(p.Node):
+			on.running = append(on.running, p)
+		case p.hasEnded() && (p.phase == succeeded || p.changed >= j.RetriedAt.Unix()):
+			if on.ended = append(on.ended, p); on == &t.onNew && j.isRecentEviction(p) {
+				j.evictions[p.Node]++
+			}
 		}
 	}
 	return trials
 }
 
-// finding is the verdict on one template.
-type finding struct {
-	Template
-	result interlockv1.CheckResult
-	// because is why the pods were expected to work.
-	because string
-	pods    []*Pod
-}
-
-func (t *trial) judge(scope Scope) finding {
-	var by [failing + 1][]*Pod
-	now, toStart := scope.Now.Unix(), t.timeToStart()
-	for _, p := range t.onNew {
-		h := p.health(now, toStart)
-		by[h] = append(by[h], p)
+// judgeTemplate returns the worst of what there is to say.
+func (j *judge) judgeTemplate(t *trial) finding {
+	if t.job {
+		return worse(j.judgeJob(t), j.judgePods(t))
 	}
-	f := finding{Template: t.Template, result: interlockv1.CheckPassed}
-	// Where most pods work on the new Nodes, those that do not have troubles of their own.
-	if len(t.onNew) < 2*len(by[healthy]) || scope.Overruled.Has(t.Digest()) {
-		return f
-	}
-	others, moved := t.countOthers(now, toStart, scope.Since.Unix()), scope.Moved.Has(t.Digest())
-	switch {
-	case others.all.mostlyUnwell(), others.recent.mostlyUnwell():
-		return f
-	case others.all.well > 0:
-		f.because = "is Ready on other Nodes"
-	case moved:
-		f.because = "was Ready before its Node was drained"
-	default:
-		// Nothing shows that this template has ever worked.
-		return f
-	}
-	switch outnumbers := func(pods int) bool { return pods > 0 && pods >= len(by[healthy]) }; {
-	case outnumbers(len(by[failing])) && (others.all.well > 0 || others.starting == 0):
-		f.result, f.pods = interlockv1.CheckFailed, by[failing]
-	case outnumbers(len(by[failing]) + len(by[shaky])), moved && len(by[healthy]) == 0:
-		f.result, f.pods = interlockv1.CheckUnknown, slices.Concat(by[starting:]...)
-	}
-	return f
-}
-
-// timeToStart is twice what the quickest of the pods elsewhere took. The others may have been unready since.
-func (t *trial) timeToStart() int64 {
-	quickest := int64(longestStart.Seconds())
-	for _, p := range t.elsewhere {
-		if p.ready {
-			quickest = min(quickest, p.changed-p.created)
-		}
-	}
-	if quickest == int64(longestStart.Seconds()) {
-		return 0
-	}
-	return 2 * quickest
-}
-
-type tally struct{ well, unwell int }
-
-func (t tally) mostlyUnwell() bool { return t.unwell > 0 && t.unwell >= t.well }
-
-// others sums up a template's pods on trusted Nodes. The recent ones are the fair comparison if what is broken is
-// only the start, as with a Secret that has been deleted.
-type others struct {
-	all, recent tally
-	starting    int
-}
-
-func (t *trial) countOthers(now, toStart, since int64) (o others) {
-	for _, p := range t.elsewhere {
-		tallies := []*tally{&o.all}
-		if p.created >= since {
-			tallies = append(tallies, &o.recent)
-		}
-		h := p.health(now, toStart)
-		// A pod that has long been there needs no patience: an outage may crash some pods at once, and only make others unready.
-		if h == starting && p.changed-p.created < int64(runPatience.Seconds()) {
-			o.starting++
-			continue
-		}
-		for _, tally := range tallies {
-			if h == healthy {
-				tally.well++
-			} else {
-				tally.unwell++
-			}
-		}
-	}
-	return o
-}
-
-func verdictOf(findings []finding) Verdict {
-	slices.SortFunc(findings, func(a, b finding) int {
-		return cmp.Or(cmp.Compare(a.String(), b.String()), cmp.Compare(a.Revision, b.Revision))
-	})
-	v := Verdict{Result: findings[0].result}
-	var told []string
-	for _, f := range findings[:min(len(findings), maxCulprits)] {
-		if v.Culprits = append(v.Culprits, f.Digest()); len(told) < maxNamed {
-			told = append(told, f.describe())
-		}
-	}
-	if v.Message = strings.Join(told, "; "); len(findings) > len(told) {
-		v.Message += fmt.Sprintf("; and %d more workloads", len(findings)-len(told))
-	}
-	return v
-}
-
-func (f finding) describe() string {
-	var pods []string
-	for _, p := range f.pods {
-		trouble := cmp.Or(p.waiting, "not Ready")
-		if p.down || p.ready {
-			// The kubelet's own word changes with each restart.
-			trouble = "crash-looping"
-		}
-		pods = append(pods, fmt.Sprintf("pod %s on Node %s (%s)", p.Name, p.Node, trouble))
-	}
-	verb := "fails"
-	if f.result == interlockv1.CheckUnknown {
-		verb = "has yet to work"
-	}
-	return fmt.Sprintf("%s %s on new Nodes, but %s: %s", f.Template, verb, f.because, text.List(pods, maxNamed))
+	return worse(j.judgePods(t), j.judgePlacement(t))
 }

@@ -11,10 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/podstatus/kubelettest"
 )
 
-// This file plays a canary's first step in made-up clusters, with a model of the kubelet. docs/tasks/canary.md describes
-// the model and has the figures, which `go test -v -run Noise` prints.
+// This file plays a canary's first step in made-up clusters, with the model of the kubelet. docs/tasks/canary.md
+// describes the noise and has the figures, which `go test -v -run Noise` prints.
 
 const (
 	rollouts = 1000
@@ -22,125 +23,265 @@ const (
 	interval, soak, longest = 10 * time.Second, 5 * time.Minute, 20 * time.Minute
 	failuresToHalt          = 3
 	forever                 = 1000 * time.Hour
+	// Kubernetes notices a dead kubelet after this long, and evicts its pods so much later.
+	noticedAfter, evictedAfter = 50 * time.Second, 5 * time.Minute
 )
 
-// life is how one pod fares, in times from the first drain.
+// drainedAt is when the first drain began. The times below count from there.
+var drainedAt = now
+
+// life is one pod's. It is on the Node "new", "next" or "old", or on none.
 type life struct {
-	workload, node string
-	job            bool
-	created, start time.Duration
-	// From crashesFrom on, its container crashes so many times, each after running for runs.
-	crashesFrom, runs time.Duration
-	crashes           int
-	// From unreadyFrom on it runs, and is not Ready.
-	unreadyFrom time.Duration
+	kubelettest.Life
+	workload, node   string
+	created, deleted time.Duration
+	job, needsSSD    bool
 }
 
-// at returns the pod as its kubelet reports it. The first restart is at once, and then the back-off doubles from 10 seconds.
+// at returns the pod as the watch has it.
 func (l life) at(t time.Duration) *Pod {
 	if t < l.created {
 		return &Pod{}
 	}
-	pod := podOn(l.node, revision(l.workload), born(t-l.created, false))
+	pod := podOn(l.node, revision(l.workload))
+	pod.CreationTimestamp.Time = drainedAt.Add(l.created)
+	if pod.Status = l.StatusAt(pod.CreationTimestamp.Time, t-l.created); l.node == "" {
+		unschedulable(pod)
+	}
 	if l.job {
-		pod.Spec.RestartPolicy = corev1.RestartPolicyOnFailure
+		ofJob(l.workload)(pod)
 	}
-	status := &pod.Status.ContainerStatuses[0]
-	upSince, down := l.created, false
-	for n, crashAt := 0, l.crashesFrom+l.runs; n < l.crashes && crashAt <= t && !down; n++ {
-		status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{StartedAt: ago(t - upSince), FinishedAt: ago(t - crashAt)}
-		readySince(t-crashAt, false)(pod)
-		if upSince = crashAt; n > 0 {
-			upSince += min(10*time.Second<<min(n-1, 5), 5*time.Minute)
-		}
-		if down = upSince > t; down {
-			status.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}
-		} else {
-			status.RestartCount, crashAt = status.RestartCount+1, upSince+l.runs
-		}
+	if l.needsSSD {
+		pod.Spec.NodeSelector = ssd
 	}
-	switch readyAt := upSince + l.start; {
-	case down || t < readyAt:
-	case t < l.unreadyFrom:
-		readySince(t-readyAt, true)(pod)
-	case l.unreadyFrom > readyAt:
-		readySince(t-l.unreadyFrom, false)(pod)
+	if t >= l.deleted {
+		pod.DeletionTimestamp = &pod.CreationTimestamp
 	}
 	return new(Observe(pod))
 }
 
-// noisyCluster has 20 workloads, each with one pod that the drain has moved to the new Node, and up to five elsewhere.
-func noisyCluster(random *rand.Rand, sickPods float64) (lives []life, moved sets.Set[string]) {
-	between := func(a, b time.Duration) time.Duration { return a + time.Duration(random.Int64N(int64(b-a))) }
-	one := func(in int) bool { return random.IntN(in) == 0 }
-	moved = sets.New[string]()
-	for w := range 20 {
-		base := life{workload: fmt.Sprint("w", w), node: "old", created: -24 * time.Hour, start: between(time.Second, 30*time.Second), unreadyFrom: forever, runs: time.Second}
-		if one(20) {
-			base.start = between(time.Minute, 4*time.Minute)
-		}
-		others, outage, wasReady := random.IntN(6), forever, true
-		switch {
-		case w == 0:
-			// A bad image strikes this one, so it has no other fault.
-		case one(20):
-			base.crashes, base.crashesFrom, wasReady = 1000, -time.Hour, false
-		case one(20):
-			base.job, base.crashes, wasReady = true, 1000, false
-		case others > 0 && one(20):
-			outage = between(0, soak)
-		case one(10):
-			// It rolls meanwhile, and one new revision in three is broken.
-			next := base
-			next.workload, next.node, next.created = base.workload+"next", "new", between(0, soak)
-			if one(3) {
-				next.crashesFrom, next.crashes = next.created, 1000
-			}
-			lives = append(lives, next)
-		}
-		for i := range others + 1 {
-			l := base
-			if i == 0 {
-				l.node, l.created, l.crashesFrom = "new", 0, 0
-			}
-			switch begins := max(l.created, 0) + between(0, soak); {
-			case l.crashes > 0 || (w == 0 && i == 0):
-			case outage != forever && one(2):
-				l.crashesFrom, l.crashes = outage, 1000
-			case outage != forever:
-				l.unreadyFrom = outage
-			case random.Float64() < sickPods:
-				l.crashesFrom, l.crashes = begins, 1000
-			case one(20):
-				l.crashesFrom, l.crashes = begins, 1
-			case i == 0 && one(50):
-				// It crashes until what it needs is there.
-				l.crashesFrom, l.crashes = 0, 2
-			}
-			lives = append(lives, l)
-		}
-		if wasReady {
-			moved.Insert(Template{Kind: web.Kind, Namespace: web.Namespace, Name: web.Name, Revision: base.workload}.Digest())
+// nextChange is the earliest time at which the pod can differ from what it is now. Most need not be made again.
+func (l life) nextChange(p *Pod, t time.Duration) time.Duration {
+	switch {
+	case t < l.created:
+		return l.created
+	case p.hasEnded():
+		return forever
+	case !p.ready, l.Crashes > 1 && t >= l.created+l.CrashesFrom:
+		return t
+	}
+	next := l.deleted
+	for _, age := range []time.Duration{l.CrashesFrom + l.Runs, l.UnreadyFrom, l.EvictedAt, l.EndsAt} {
+		if l.created+age > t {
+			next = min(next, l.created+age)
 		}
 	}
-	return lives, moved
+	return next
+}
+
+// world is a cluster in its canary's first step.
+type world struct {
+	random *rand.Rand
+	lives  []life
+	moved  sets.Set[string]
+	// diesAt has the new Nodes that die.
+	diesAt map[string]time.Duration
+	// lostLabel is set if new Nodes lack the label that some pods select.
+	lostLabel bool
+}
+
+func (w *world) between(a, b time.Duration) time.Duration {
+	return a + time.Duration(w.random.Int64N(int64(b-a)))
+}
+
+func (w *world) oneIn(n int) bool { return w.random.IntN(n) == 0 }
+
+// newWorld has 20 workloads, each with one pod that the drain has moved to the new Node, and up to five elsewhere.
+// The first life is that pod of a workload that has no fault, for a bad image to strike.
+func newWorld(random *rand.Rand, sickPods float64) *world {
+	w := &world{random: random, moved: sets.New[string](), diesAt: map[string]time.Duration{}}
+	for i := range 20 {
+		base := life{workload: fmt.Sprint("w", i), node: "old", created: -24 * time.Hour, deleted: forever}
+		if base.StartTakes = w.between(time.Second, 30*time.Second); w.oneIn(20) {
+			base.StartTakes = w.between(time.Minute, 4*time.Minute)
+		}
+		switch {
+		case i == 0:
+			w.addReplicas(base, func(l *life) {
+				if l.node == "old" {
+					w.addPodNoise(l, sickPods)
+				}
+			})
+		case w.oneIn(20):
+			base.created, base.Crashes, base.Runs = -20*time.Minute, kubelettest.Always, time.Second
+			w.addReplicas(base, func(*life) {})
+			continue
+		case w.oneIn(20):
+			w.addJob(base.workload, kubelettest.Always, false)
+			continue
+		case w.oneIn(20):
+			w.addJob(base.workload, 1+random.IntN(2), true)
+			continue
+		case w.oneIn(20):
+			w.addOutage(base)
+		default:
+			if w.oneIn(10) {
+				w.addRevision(base)
+			}
+			w.addReplicas(base, func(l *life) { w.addPodNoise(l, sickPods) })
+		}
+		w.moved.Insert(Template{Kind: web.Kind, Namespace: web.Namespace, Name: web.Name, Revision: base.workload}.Digest())
+	}
+	return w
+}
+
+// addReplicas adds the moved pod first, and lets change have its way with each.
+func (w *world) addReplicas(base life, change func(*life)) {
+	for i := range 1 + w.random.IntN(6) {
+		l := base
+		if i == 0 {
+			l.node, l.created = "new", 0
+		}
+		change(&l)
+		w.lives = append(w.lives, l)
+	}
+}
+
+// addPodNoise is what befalls single pods, whatever the image.
+func (w *world) addPodNoise(l *life, sickPods float64) {
+	age := max(l.created, 0) + w.between(0, soak) - l.created
+	switch {
+	case w.random.Float64() < sickPods:
+		l.Crashes, l.CrashesFrom, l.Runs = kubelettest.Always, age, time.Second
+	case w.oneIn(20):
+		l.Crashes, l.CrashesFrom, l.Runs = 1, age, time.Second
+	case l.node == "new" && w.oneIn(50):
+		// It crashes until what it needs is there.
+		l.Crashes, l.Runs = 2, time.Second
+	case l.node == "new" && w.oneIn(50):
+		// It waits for an autoscaler.
+		pending := *l
+		pending.node, pending.deleted = "", w.between(time.Minute, 4*time.Minute)
+		w.lives, l.created = append(w.lives, pending), pending.deleted
+	case l.node == "new" && w.oneIn(100):
+		// The kubelet turns a few away, while it still counts a pod that has gone.
+		for range 1 + w.random.IntN(5) {
+			rejected := *l
+			rejected.Rejected = "OutOfcpu"
+			w.lives, l.created = append(w.lives, rejected), l.created+time.Second
+		}
+		l.node = []string{"new", "old"}[w.random.IntN(2)]
+	}
+}
+
+// addOutage has something that a workload needs break, for all its pods at once. It has at least one elsewhere.
+func (w *world) addOutage(base life) {
+	begins := w.between(0, soak)
+	strike := func(l *life) {
+		if w.oneIn(2) {
+			l.Crashes, l.CrashesFrom, l.Runs = kubelettest.Always, begins-l.created, time.Second
+		} else {
+			l.Unready, l.UnreadyFrom = true, begins-l.created
+		}
+	}
+	w.addReplicas(base, strike)
+	strike(&base)
+	w.lives = append(w.lives, base)
+}
+
+// addRevision has a workload roll meanwhile. One new revision in three is broken, in any of the ways that an image can break one.
+func (w *world) addRevision(base life) {
+	base.workload, base.node, base.created = base.workload+"next", "new", w.between(0, soak)
+	if w.oneIn(3) {
+		base.Life = []kubelettest.Life{{Crashes: kubelettest.Always}, {Unready: true}, {Unstartable: true}, {NoSandbox: true}, {Rejected: "SysctlForbidden"}}[w.random.IntN(5)]
+	}
+	w.lives = append(w.lives, base)
+}
+
+// addJob adds a Job whose pods fail so many times on the new Node, with the Job controller's back-off, and then succeed.
+func (w *world) addJob(name string, failures int, succeededBefore bool) {
+	run := life{workload: name, node: "old", created: -time.Hour, deleted: forever, job: true, Life: kubelettest.Life{EndsAt: w.between(time.Second, 20*time.Second)}}
+	if succeededBefore {
+		w.lives = append(w.lives, run)
+	}
+	run.node, run.created = "new", w.between(0, time.Minute)
+	for n := 0; n <= min(failures, 6); n++ {
+		if run.ExitCode = 1; n == failures {
+			run.ExitCode = 0
+		}
+		w.lives = append(w.lives, run)
+		run.created += run.EndsAt + 10*time.Second<<n
+	}
+}
+
+// evict has the kubelet evict a pod, and returns its successor on that Node.
+func (w *world) evict(i int, after time.Duration, to string) int {
+	successor := w.lives[i]
+	w.lives[i].EvictedAt = after
+	successor.node, successor.created = to, successor.created+after
+	w.lives = append(w.lives, successor)
+	return len(w.lives) - 1
+}
+
+// kill has a Node die, and returns when its pods start again on another.
+func (w *world) kill(node string, at time.Duration, to string) time.Duration {
+	w.diesAt[node] = at
+	moved := at + noticedAfter + evictedAfter
+	for i, l := range w.lives {
+		if l.node == node && !l.job && l.created < at {
+			w.lives[i].deleted, l.node, l.created = moved, to, moved
+			w.lives = append(w.lives, l)
+		}
+	}
+	return moved
+}
+
+// addNodeNoise is what befalls a new Node, whatever its image.
+func (w *world) addNodeNoise() {
+	switch {
+	case w.oneIn(50):
+		w.kill("new", w.between(0, soak), "next")
+	case w.oneIn(20):
+		if i := 1 + w.random.IntN(len(w.lives)-1); w.lives[i].Life == (kubelettest.Life{StartTakes: w.lives[i].StartTakes}) && w.lives[i].node != "" {
+			w.evict(i, max(w.lives[i].created, 0)+w.between(time.Second, soak)-w.lives[i].created, "old")
+		}
+	}
+}
+
+func (w *world) nodesAt(t time.Duration) []*corev1.Node {
+	nodes := []*corev1.Node{nodeNamed("old"), nodeNamed("new"), nodeNamed("next")}
+	for _, node := range nodes {
+		if at, dies := w.diesAt[node.Name]; dies && t >= at+noticedAfter {
+			goesDown(node, drainedAt.Add(at+noticedAfter))
+		}
+		if w.lostLabel && node.Name != "old" {
+			node.Labels = nil
+		}
+	}
+	return nodes
 }
 
 // halts reports whether the step ends in a halt, rather than in a good reading after its soak.
-func halts(lives []life, moved sets.Set[string]) bool {
-	failures, pods := 0, make([]*Pod, len(lives))
+func (w *world) halts() bool {
+	fresh := sets.New("new", "next")
+	scope := Scope{Since: drainedAt, New: fresh, Watched: fresh, Untrusted: fresh, Going: sets.New("old"), Moved: w.moved}
+	failures, soakFrom, pods, changes := 0, time.Duration(0), make([]*Pod, len(w.lives)), make([]time.Duration, len(w.lives))
 	for t := time.Duration(0); t < longest; t += interval {
-		for i, l := range lives {
-			// A pod that is Ready for good need not be made again.
-			if pods[i] == nil || !pods[i].ready || l.crashes > 0 || l.unreadyFrom != forever {
+		for i, l := range w.lives {
+			if t >= changes[i] {
 				pods[i] = l.at(t)
+				changes[i] = l.nextChange(pods[i], t)
 			}
 		}
-		result := Judge(pods, Scope{Now: now, Since: now.Add(-t), New: sets.New("new"), Trusted: sets.New("old"), Moved: moved}).Result
-		if failures++; result != interlockv1.CheckFailed {
+		scope.Now, scope.Nodes = drainedAt.Add(t), w.nodesAt(t)
+		verdict := Judge(pods, scope)
+		if scope.Deaths = verdict.Deaths; verdict.LostPods {
+			soakFrom = t
+		}
+		if failures++; verdict.Result != interlockv1.CheckFailed {
 			failures = 0
 		}
-		if failures == failuresToHalt || (t >= soak && result == interlockv1.CheckPassed) {
+		if failures == failuresToHalt || (t >= soakFrom+soak && verdict.Result == interlockv1.CheckPassed) {
 			return failures > 0
 		}
 	}
@@ -149,42 +290,62 @@ func halts(lives []life, moved sets.Set[string]) bool {
 
 func TestNoise(t *testing.T) {
 	t.Parallel()
-	badImage := func(random *rand.Rand, l *life) {
-		switch random.IntN(3) {
-		case 0:
-			l.crashes = 1000
-		case 1:
-			l.crashes, l.runs = 1000, time.Duration(10+random.IntN(80))*time.Second
-		default:
-			l.unreadyFrom = 0
-		}
+	fares := func(how kubelettest.Life) func(*world) {
+		return func(w *world) { w.lives[0].Life = how }
+	}
+	crashesAfter := func(a, b time.Duration) func(*world) {
+		return func(w *world) { w.lives[0].Crashes, w.lives[0].Runs = kubelettest.Always, w.between(a, b) }
 	}
 	for i, tc := range []struct {
 		name     string
 		sickPods float64
-		bad      bool
+		// bad is nil for a good image.
+		bad func(*world)
 		// atMost bounds the wrong verdicts.
 		atMost int
 	}{
-		{"a good image", 0, false, 2},
-		{"a good image, and one pod in 1,000 starts to loop by itself", 0.001, false, 35},
-		{"a bad image", 0, true, 3},
-		{"a bad image, and one pod in 1,000 starts to loop by itself", 0.001, true, 5},
+		{"good", 0, nil, 1},
+		{"good, and one pod in 1,000 starts to loop by itself", 0.001, nil, 35},
+		{"crashes at once", 0, fares(kubelettest.Life{Crashes: kubelettest.Always}), 5},
+		{"crashes at once, and one pod in 1,000 starts to loop by itself", 0.001, fares(kubelettest.Life{Crashes: kubelettest.Always}), 5},
+		{"is Ready for 2 s between crashes", 0, fares(kubelettest.Life{Crashes: kubelettest.Always, Runs: 2 * time.Second}), 5},
+		{"crashes after 10 to 90 s", 0, crashesAfter(10*time.Second, 90*time.Second), 5},
+		{"fails its probe", 0, fares(kubelettest.Life{Unready: true}), 5},
+		{"cannot start", 0, fares(kubelettest.Life{Unstartable: true}), 5},
+		{"gets no sandbox", 0, fares(kubelettest.Life{NoSandbox: true}), 5},
+		{"is rejected", 0, fares(kubelettest.Life{Rejected: "SysctlForbidden"}), 5},
+		{"is evicted", 0, func(w *world) {
+			after := w.between(15*time.Second, 90*time.Second)
+			w.evict(w.evict(0, after, "next"), after, "old")
+		}, 5},
+		{"fits no new Node", 0, func(w *world) {
+			w.lostLabel, w.lives[0].node = true, []string{"", "old"}[w.random.IntN(2)]
+			for i := range w.lives {
+				w.lives[i].needsSSD = w.lives[i].workload == "w0"
+			}
+		}, 5},
+		{"fails as a Job", 0, func(w *world) { w.addJob("report", kubelettest.Always, true) }, 5},
+		{"kills its Node", 0, func(w *world) {
+			after := w.between(15*time.Second, 3*time.Minute)
+			w.kill("next", w.kill("new", after, "next")+after, "old")
+		}, 5},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			t.Parallel()
 			wrong := 0
 			for seed := range uint64(rollouts) {
-				random := rand.New(rand.NewPCG(seed, uint64(i))) //nolint:gosec // It must be repeatable.
-				lives, moved := noisyCluster(random, tc.sickPods)
-				if tc.bad {
-					badImage(random, &lives[0])
+				w := newWorld(rand.New(rand.NewPCG(seed, uint64(i))), tc.sickPods) //nolint:gosec // It must be repeatable.
+				if tc.bad != nil {
+					tc.bad(w)
 				}
-				if halts(lives, moved) != tc.bad {
+				if len(w.diesAt) == 0 {
+					w.addNodeNoise()
+				}
+				if w.halts() != (tc.bad != nil) {
 					wrong++
 				}
 			}
-			t.Logf("wrong in %d of %d rollouts", wrong, rollouts)
+			t.Logf("%s: wrong in %d of %d rollouts", tc.name, wrong, rollouts)
 			NewWithT(t).Expect(wrong).To(BeNumerically("<=", tc.atMost))
 		})
 	}

@@ -72,7 +72,7 @@ func Needed(facts Facts) []interlockv1.Gate {
 
 // passesOnReady is true of a Node that is let in without its gates.
 func (f Facts) passesOnReady() bool {
-	adopted := f.Adopt && !HasTaint(f.Node, interlockv1.NotReadyTaint) && hasBeenReady(f.Node)
+	adopted := f.Adopt && !HasTaint(f.Node, interlockv1.NotReadyTaint) && HasBeenReady(f.Node)
 	return !f.Updating && (adopted || (f.Waive && IsReady(f.Node)))
 }
 

@@ -52,8 +52,8 @@ func ReadyCondition(node *corev1.Node) corev1.NodeCondition {
 // IsReady reports whether the kubelet says that the Node is Ready.
 func IsReady(node *corev1.Node) bool { return ReadyCondition(node).Status == corev1.ConditionTrue }
 
-// hasBeenReady tells a Node that has stopped being Ready from one that is starting, which registers as not Ready.
-func hasBeenReady(node *corev1.Node) bool {
+// HasBeenReady tells a Node that has stopped being Ready from one that is starting, which registers as not Ready.
+func HasBeenReady(node *corev1.Node) bool {
 	return IsReady(node) || ReadyCondition(node).LastTransitionTime.After(node.CreationTimestamp.Time)
 }
 

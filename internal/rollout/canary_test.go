@@ -6,6 +6,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/stage"
@@ -114,6 +115,25 @@ func TestHalts(t *testing.T) {
 		"new harm does":                       when(fixed, says("errors", passes), replaces("m2"), halts("errors")).expect(record("Halted()", true)),
 		"a return to a halted template halts": when(fixed, edits("v2", "v2")).expect(holds("m2", isHalted, "halted before"), closes("m5")),
 		"nothing is kept once it is all over": when(stopped, edits("v1", "v1"), looks, replaces("m1"), gone("m5"), looks).expect(finished, record("Left", BeEmpty()), of(func(s *scene) []string { return s.Record.Moved }, BeEmpty())),
+	})
+}
+
+func TestNewNodesThatDie(t *testing.T) {
+	dies := func(s *scene) { s.dead = []string{"m5"} }
+	trial := func(want types.GomegaMatcher) types.GomegaMatcher {
+		return of(func(s *scene) Trial { return s.trials[0] }, want)
+	}
+	unhealthy := with("m5", func(m *Machine) { m.Unhealthy, m.Works, m.Passed = true, false, false })
+	tell(t, map[string]story{
+		"are watched":                          when(inSoak).expect(trial(And(HaveField("Watched", ConsistOf("m5")), HaveField("Going", ConsistOf("m2", "m3", "m4"))))),
+		"also while they are remediated":       when(inSoak, unhealthy, at("m5", stage.Leaving)).expect(trial(And(HaveField("Watched", ConsistOf("m5")), HaveField("Unhealthy", ConsistOf("m5"))))),
+		"but not in a maintenance":             when(inSoak, with("m5", func(m *Machine) { m.InMaintenance = true })).expect(trial(HaveField("Watched", BeEmpty()))),
+		"nor when someone has deleted them":    when(inSoak, at("m5", stage.Leaving)).expect(trial(HaveField("Watched", BeEmpty()))),
+		"an excluded Node is not going":        when(inSoak, with("m2", func(m *Machine) { m.Excluded = true })).expect(trial(HaveField("Going", ConsistOf("m3", "m4")))),
+		"are remembered once they have gone":   when(inSoak, dies, looks, gone("m5"), surges).expect(trial(HaveField("Deaths.Died", ConsistOf("m5")))),
+		"start the soak again":                 when(inSoak, after(59*time.Minute), dies, looks).expect(holds("m2", soaks, "soaks until 2026-03-06T13:59")),
+		"and it waits for their pods to move":  when(inSoak, after(2*time.Hour), dies, says("apps", isUnknown)).expect(record("Canary.SoakFrom.Time", BeZero()), allows(0)),
+		"a retry forgets them, and notes when": when(inSoak, dies, halts("apps"), retried).expect(trial(And(HaveField("Deaths.Died", BeEmpty()), HaveField("Deaths.Down", HaveLen(1)), HaveField("RetriedAt", BeTemporally(">", noon))))),
 	})
 }
 

@@ -39,10 +39,16 @@ type Trial struct {
 	Pool     state.Owner
 	Revision string
 	Check    interlockv1.CanaryCheck
-	Since    time.Time
+	// Since is when the first drain began, and RetriedAt when a halt was last lifted.
+	Since, RetriedAt time.Time
 	// New and Old name the pool's Nodes. Untrusted are those of any pool that are on trial, or have failed theirs.
 	New, Old  []string
 	Untrusted sets.Set[string]
+	// Going are the old Nodes that are not excluded, drained ones too.
+	Going []string
+	// Watched are the new Nodes, broken ones too, that nobody has a reason to take down. Some may be Unhealthy.
+	Watched, Unhealthy []string
+	Deaths             state.Deaths
 	// Moved and Overruled have digests of pod templates.
 	Moved, Overruled []string
 }
@@ -52,6 +58,10 @@ type Reading struct {
 	Result   interlockv1.CheckResult
 	Message  string
 	Culprits []string
+	// Deaths, if it is set, takes the place of the Trial's.
+	Deaths *state.Deaths
+	// LostPods is set if a new Node has gone down under its pods. The soak starts again once they have moved.
+	LostPods bool
 	// At is zero until there is a reading. It can be relied on until FreshUntil, and the next is due at NextAt.
 	At, FreshUntil, NextAt time.Time
 }
@@ -79,6 +89,9 @@ func (r *run) readChecks() {
 			reading = r.Checks.Read(trial)
 			r.recheck(reading.NextAt)
 		}
+		if reading.Deaths != nil {
+			p.Deaths, r.lostPods = *reading.Deaths, r.lostPods || reading.LostPods
+		}
 		if !reading.At.IsZero() {
 			stored = r.remember(stored, reading, trial.Check)
 		}
@@ -90,7 +103,7 @@ func (r *run) readChecks() {
 func (r *run) trial() Trial {
 	p := r.record.Canary
 	t := Trial{
-		Pool: r.pool.Owner, Revision: r.record.Revision.Name, Since: p.StartedAt.Time,
+		Pool: r.pool.Owner, Revision: r.record.Revision.Name, Since: p.StartedAt.Time, RetriedAt: p.RetriedAt.Time, Deaths: p.Deaths,
 		Untrusted: sets.New[string](), Moved: r.out.Record.Moved, Overruled: p.Overruled,
 	}
 	for _, other := range r.runs {
@@ -100,16 +113,32 @@ func (r *run) trial() Trial {
 			if distrusted || (other.isOnTrial(m) && other.record.Replaces && !other.record.Finished && !other.record.Back) {
 				t.Untrusted.Insert(m.Node)
 			}
-			switch {
-			case other != r || m.Node == "" || m.Drained || distrusted:
-			case m.Outdated:
-				t.Old = append(t.Old, m.Node)
-			case m.Works:
-				t.New = append(t.New, m.Node)
+			if other == r && m.Node != "" {
+				t.add(m, distrusted)
 			}
 		}
 	}
 	return t
+}
+
+// add takes one of the pool's own Machines. distrusted is for one of an earlier revision that was halted or unproven.
+func (t *Trial) add(m *Machine, distrusted bool) {
+	switch {
+	case m.Drained || distrusted:
+	case m.Outdated:
+		t.Old = append(t.Old, m.Node)
+	case m.Works:
+		t.New = append(t.New, m.Node)
+	}
+	switch {
+	case m.Outdated && !m.Excluded:
+		t.Going = append(t.Going, m.Node)
+	case m.Outdated, m.InMaintenance:
+	case m.Unhealthy:
+		t.Watched, t.Unhealthy = append(t.Watched, m.Node), append(t.Unhealthy, m.Node)
+	case !m.Stage.Deleting():
+		t.Watched = append(t.Watched, m.Node)
+	}
 }
 
 // remember returns what to keep on record of a reading.

@@ -58,6 +58,8 @@ type Machine struct {
 	Passed, Works bool
 	// Closed works, and takes no pods for a reason other than the rollout, such as a maintenance.
 	Closed bool
+	// Unhealthy has failed a MachineHealthCheck. InMaintenance may be rebooted.
+	Unhealthy, InMaintenance bool
 	// Excluded is left running. Surplus goes without a replacement. Drained has an outcome of its drain.
 	Excluded, Surplus, Drained bool
 	// OutOfWindow is set while its windows or freezes hold it.

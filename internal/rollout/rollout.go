@@ -89,6 +89,8 @@ type run struct {
 	pace Pace
 	// unsure is set if a check has failed, or has yet to be read.
 	unsure bool
+	// lostPods is set if a reading has LostPods.
+	lostPods bool
 	// unnoted has why a Machine's turn could not be put on record yet.
 	unnoted map[string]Hold
 }

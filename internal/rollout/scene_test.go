@@ -41,8 +41,10 @@ type site struct {
 	// takenAt is when the readings were taken, if that is not now.
 	takenAt   time.Time
 	podsKnown bool
-	trials    []Trial
-	born      int
+	// dead are the Nodes that the workloads check has just found dead, with pods on them.
+	dead   []string
+	trials []Trial
+	born   int
 }
 
 type act func(*scene)
@@ -106,6 +108,10 @@ func (s *site) Read(trial Trial) Reading {
 	s.trials = append(s.trials, trial)
 	at := cmp.Or(s.takenAt, s.Now)
 	reading := Reading{Result: cmp.Or(s.results[trial.Check.Name], interlockv1.CheckPassed), Message: "it says so", At: at, FreshUntil: at.Add(2 * Interval), NextAt: at.Add(Interval)}
+	if trial.Check.Workloads != nil {
+		reading.Deaths, reading.LostPods = &state.Deaths{Died: slices.Concat(trial.Deaths.Died, s.dead), Down: slices.Concat(trial.Deaths.Down, s.dead)}, len(s.dead) > 0
+		s.dead = nil
+	}
 	if trial.Check.Workloads != nil && reading.Result != interlockv1.CheckPassed {
 		if reading.Culprits = []string{"web"}; slices.Contains(trial.Overruled, "web") {
 			reading.Result = interlockv1.CheckPassed

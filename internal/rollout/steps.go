@@ -149,7 +149,11 @@ func (r *run) takeStep(s step, name string) Hold {
 		p.SoakFrom, p.SoakUntil = metav1.Time{}, metav1.Time{}
 		return holding(interlockv1.SoakingReason, "%s lets %d of the old Machines go, and its soak begins when they are replaced", name, s.replaced)
 	}
-	if p.SoakFrom.IsZero() {
+	if r.lostPods && r.pace.Unread != (Hold{}) {
+		p.SoakFrom, p.SoakUntil = metav1.Time{}, metav1.Time{}
+		return r.pace.Unread
+	}
+	if p.SoakFrom.IsZero() || r.lostPods {
 		p.SoakFrom = r.stamp()
 	}
 	switch p.SoakUntil = metav1.NewTime(p.SoakFrom.Add(s.soak)); {
@@ -190,6 +194,7 @@ func (r *run) takeRequests() {
 		p.Passed = max(p.Passed, p.Allowed)
 		r.tell(false, "RolloutPromoted", "was promoted by hand, from "+waiting.Reason)
 	case r.Retry.Names(r.pool.Owner) && halted:
+		p.RetriedAt, p.Deaths.Died = r.stamp(), nil
 		r.tell(false, "RolloutRetried", "is no longer halted, and its checks judge it again")
 	default:
 		return

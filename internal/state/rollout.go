@@ -114,6 +114,16 @@ type Progress struct {
 	Readings  []Reading   `json:"readings,omitempty"`
 	// Overruled has the names of checks, and digests of pod templates, that a promotion has told Interlock to ignore.
 	Overruled []string `json:"overruled,omitempty"`
+	Deaths    Deaths   `json:"deaths,omitzero"`
+	// RetriedAt is when a person last lifted a halt. What had ended by then does not halt the rollout again.
+	RetriedAt metav1.Time `json:"retriedAt,omitzero"`
+}
+
+// Deaths is what a workloads check remembers of the new Nodes that went down after they had taken pods.
+type Deaths struct {
+	// Died has a Node's name for each time. Down are the Nodes that have not come back, and are not to be counted again.
+	Died []string `json:"died,omitempty"`
+	Down []string `json:"down,omitempty"`
 }
 
 // Status is the progress, which may be nil, as a policy and the plugin report it.

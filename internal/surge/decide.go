@@ -6,12 +6,12 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/kubectl/pkg/util/podutils"
 	"k8s.io/utils/ptr"
 
 	"github.com/capi-interlock/interlock/internal/disruption"
+	"github.com/capi-interlock/interlock/internal/placement"
+	"github.com/capi-interlock/interlock/internal/podstatus"
 	"github.com/capi-interlock/interlock/internal/wake"
 )
 
@@ -20,6 +20,8 @@ type Workload struct {
 	*appsv1.Deployment
 	// Pods has those of all its revisions, and those that are out. None is terminating or finished.
 	Pods []*corev1.Pod
+	// Refused is the latest of its pods that a kubelet has rejected or evicted, or nil.
+	Refused *corev1.Pod
 }
 
 // Step is what a drain should do about one pod.
@@ -37,6 +39,8 @@ const (
 	AwaitAllowance
 	// Follow is AwaitAllowance behind a pod that has its successor, and only has to be evicted.
 	Follow
+	// AwaitSibling is for a pod that will need no successor, if one that has just got Ready elsewhere stays so.
+	AwaitSibling
 	// Undo puts the pod back, because its Deployment wants no successor any more.
 	Undo
 )
@@ -49,21 +53,22 @@ func (w *Workload) Next(pod *corev1.Pod, budgets disruption.Budgets, closed func
 		case w.replicas() == 0:
 			// Its budget would never allow an eviction, but its ReplicaSet can delete it.
 			return Undo
-		case !isReady(pod), w.hasSuccessor(pod, now):
+		case !podstatus.IsReady(pod), w.hasSuccessor(pod, now):
 			return Evict
-		case w.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
-			return Undo
 		default:
 			return AwaitSuccessor
 		}
 	}
-	if !isReady(pod) || w.replicas() == 0 {
+	if !podstatus.IsReady(pod) || w.replicas() == 0 {
 		return Evict
 	}
-	servesElsewhere := slices.ContainsFunc(w.Pods, func(other *corev1.Pod) bool { return isReady(other) && !closed(other.Spec.NodeName) })
-	switch {
-	case servesElsewhere && !w.BudgetNeedsSurge(pod, budgets):
+	switch mayGo := !w.BudgetNeedsSurge(pod, budgets); {
+	case mayGo && ServesElsewhere(w.Pods, closed, now):
 		return Evict
+	case mayGo && w.count(func(other *corev1.Pod) bool {
+		return podstatus.IsReady(other) && !closed(other.Spec.NodeName) && !podstatus.HasRestarted(other)
+	}) > 0:
+		return AwaitSibling
 	case max(w.count(isIn), w.replicas())+len(w.Pods)-w.count(isIn) < w.replicas()+w.maxSurge():
 		return Start
 	case slices.ContainsFunc(w.Pods, func(other *corev1.Pod) bool { return IsOut(other) && w.hasSuccessor(other, now) }):
@@ -73,30 +78,50 @@ func (w *Workload) Next(pod *corev1.Pod, budgets disruption.Budgets, closed func
 	}
 }
 
+// ServesElsewhere reports whether one of the pods is steady on a Node that is not closed.
+func ServesElsewhere(pods []*corev1.Pod, closed func(node string) bool, now time.Time) bool {
+	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return podstatus.IsSteady(pod, 0, now) && !closed(pod.Spec.NodeName) })
+}
+
 // BudgetNeedsSurge reports whether the pod's budget refuses although no replica is missing, and one more would do.
 func (w *Workload) BudgetNeedsSurge(pod *corev1.Pod, budgets disruption.Budgets) bool {
 	refusing := budgets.Refusing(pod)
-	return len(refusing) == 1 && w.count(isReady) >= w.replicas() && refusing[0].Status.CurrentHealthy >= refusing[0].Status.DesiredHealthy
+	return len(refusing) == 1 && w.count(podstatus.IsReady) >= w.replicas() && refusing[0].Status.CurrentHealthy >= refusing[0].Status.DesiredHealthy
 }
 
 // hasSuccessor goes by a count, since a successor may itself be replaced, scaled away or of another revision.
 func (w *Workload) hasSuccessor(pod *corev1.Pod, now time.Time) bool {
-	n, _ := noteOf(pod)
 	return w.count(func(other *corev1.Pod) bool {
-		return isIn(other) && podutils.IsPodAvailable(other, w.Spec.MinReadySeconds, metav1.NewTime(now))
-	}) >= min(max(n.Ready, 1), w.replicas())
+		return isIn(other) && podstatus.IsSteady(other, w.Spec.MinReadySeconds, now)
+	}) >= w.wanted(pod)
 }
 
-// NextAvailable is when a Ready pod will have been so for minReadySeconds, or zero.
-func (w *Workload) NextAvailable(now time.Time) (at time.Time) {
+// wanted is how many pods have to serve before one that is out may go.
+func (w *Workload) wanted(pod *corev1.Pod) int {
+	n, _ := noteOf(pod)
+	return min(max(n.Ready, 1), w.replicas())
+}
+
+// NextSteady is when the next of its pods will count, if it stays Ready. It is zero if none is waited for.
+func (w *Workload) NextSteady(now time.Time) (next time.Time) {
 	for _, pod := range w.Pods {
-		for _, c := range pod.Status.Conditions {
-			if c.Type == corev1.PodReady && isReady(pod) && !podutils.IsPodAvailable(pod, w.Spec.MinReadySeconds, metav1.NewTime(now)) {
-				at = wake.Earliest(at, c.LastTransitionTime.Add(time.Duration(w.Spec.MinReadySeconds+1)*time.Second))
+		for _, minReadySeconds := range []int32{0, w.Spec.MinReadySeconds} {
+			if at := podstatus.SteadyAt(pod, minReadySeconds); at.After(now) {
+				next = wake.Earliest(next, at)
 			}
 		}
 	}
-	return at
+	return next
+}
+
+// Unplaced returns one of its pods for which the scheduler has found no Node, or nil.
+func (w *Workload) Unplaced() *corev1.Pod {
+	for _, pod := range w.Pods {
+		if _, refused := placement.Refusal(pod); refused {
+			return pod
+		}
+	}
+	return nil
 }
 
 func (w *Workload) replicas() int { return int(ptr.Deref(w.Spec.Replicas, 1)) }
@@ -111,15 +136,21 @@ func (w *Workload) maxSurge() int {
 	return n
 }
 
-func (w *Workload) count(matches func(*corev1.Pod) bool) (n int) {
-	for _, pod := range w.Pods {
+func (w *Workload) maxUnavailable() int {
+	// The API server has checked and defaulted it, if the strategy has one.
+	n, _ := intstr.GetScaledValueFromIntOrPercent(ptr.Deref(w.Spec.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{}).MaxUnavailable, w.replicas(), false)
+	return n
+}
+
+func (w *Workload) count(matches func(*corev1.Pod) bool) int { return count(w.Pods, matches) }
+
+func count(pods []*corev1.Pod, matches func(*corev1.Pod) bool) (n int) {
+	for _, pod := range pods {
 		if matches(pod) {
 			n++
 		}
 	}
 	return n
 }
-
-func isReady(pod *corev1.Pod) bool { return podutils.IsPodReady(pod) }
 
 func isIn(pod *corev1.Pod) bool { return !IsOut(pod) }

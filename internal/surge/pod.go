@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/disruption"
+	"github.com/capi-interlock/interlock/internal/podstatus"
 )
 
 const hashLabel = appsv1.DefaultDeploymentUniqueLabelKey
@@ -22,6 +24,8 @@ type note struct {
 	Hash string `json:"podTemplateHash"`
 	// Ready is how many Ready pods the Deployment had with this one, and must have again without it.
 	Ready int `json:"ready"`
+	// BudgetWants is how many healthy pods its budget asked for, if that refused the eviction.
+	BudgetWants int32 `json:"budgetWants,omitempty"`
 }
 
 func noteOf(pod metav1.Object) (n note, found bool) {
@@ -58,9 +62,13 @@ func HashOf(pod *corev1.Pod) string {
 
 // TakeOut changes the pod so that its ReplicaSet replaces it. The owner reference stays: with none, the pod would
 // outlive its Deployment, and Argo CD would prune it.
-func (w *Workload) TakeOut(pod *corev1.Pod) {
-	// It holds a string and a number, so marshalling cannot fail.
-	value, _ := json.Marshal(note{Hash: pod.Labels[hashLabel], Ready: w.count(isReady)})
+func (w *Workload) TakeOut(pod *corev1.Pod, budgets disruption.Budgets) {
+	n := note{Hash: pod.Labels[hashLabel], Ready: w.count(podstatus.IsReady)}
+	if refusing := budgets.Refusing(pod); len(refusing) > 0 {
+		n.BudgetWants = refusing[0].Status.DesiredHealthy
+	}
+	// It holds a string and numbers, so marshalling cannot fail.
+	value, _ := json.Marshal(n)
 	ControllerOf(pod).Controller = new(false)
 	delete(pod.Labels, hashLabel)
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, interlockv1.SurgedAnnotation, string(value))

@@ -15,7 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/capi-interlock/interlock/internal/disruption"
-	"github.com/capi-interlock/interlock/internal/placement"
+	"github.com/capi-interlock/interlock/internal/podstatus"
+	"github.com/capi-interlock/interlock/internal/podstatus/kubelettest"
 )
 
 var noon = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
@@ -33,6 +34,7 @@ func newWorkload(replicas int32, nodes ...string) *Workload {
 
 func (w *Workload) add(node string) *corev1.Pod {
 	pod := &corev1.Pod{Spec: corev1.PodSpec{NodeName: node}, ObjectMeta: metav1.ObjectMeta{
+		Namespace: "shop", Name: fmt.Sprint("web-", len(w.Pods)),
 		Labels:          map[string]string{"app": "web", hashLabel: "5d"},
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web-5d", Controller: new(true)}},
 	}}
@@ -48,10 +50,11 @@ func (w *Workload) budget(minAvailable int) disruption.Budgets {
 	if minAvailable == 0 {
 		return nil
 	}
-	healthy := int32(w.count(isReady))
+	healthy := int32(w.count(podstatus.IsReady))
 	return disruption.Budgets{{
-		Spec:   policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}},
-		Status: policyv1.PodDisruptionBudgetStatus{CurrentHealthy: healthy, DesiredHealthy: int32(minAvailable), DisruptionsAllowed: max(0, healthy-int32(minAvailable))},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop"},
+		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}},
+		Status:     policyv1.PodDisruptionBudgetStatus{CurrentHealthy: healthy, DesiredHealthy: int32(minAvailable), DisruptionsAllowed: max(0, healthy-int32(minAvailable))},
 	}}
 }
 
@@ -59,12 +62,23 @@ func isClosed(node string) bool { return node != "open" }
 
 func TestNext(t *testing.T) {
 	type change = func(*Workload)
-	out := func(i int) change { return func(w *Workload) { w.TakeOut(w.Pods[i]) } }
+	out := func(i int) change { return func(w *Workload) { w.TakeOut(w.Pods[i], nil) } }
 	scaledTo := func(n int32) change { return func(w *Workload) { w.Spec.Replicas = &n } }
 	starting := func(w *Workload) { w.add("open") }
 	successor := func(w *Workload) { setReady(w.add("open")) }
 	broken := func(w *Workload) { w.Pods[0].Status.Conditions = nil }
-	recreated := func(w *Workload) { w.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType }
+	// These two are about the latest pod. The time is 30 seconds past noon.
+	readyAt := func(seconds time.Duration) change {
+		return func(w *Workload) {
+			w.Pods[len(w.Pods)-1].Status.Conditions[0].LastTransitionTime.Time = noon.Add(seconds * time.Second)
+		}
+	}
+	restartedAt := func(seconds time.Duration) change {
+		return func(w *Workload) {
+			running := &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(noon.Add(seconds * time.Second))}
+			w.Pods[len(w.Pods)-1].Status.ContainerStatuses = []corev1.ContainerStatus{{RestartCount: 1, State: corev1.ContainerState{Running: running}}}
+		}
+	}
 	unproven := func(w *Workload) { w.Spec.MinReadySeconds = 60 }
 	for name, tc := range map[string]struct {
 		w            *Workload
@@ -91,14 +105,19 @@ func TestNext(t *testing.T) {
 		"scaled up meanwhile":                   {w: newWorkload(1, "a"), changes: []change{out(0), scaledTo(3), successor, starting}, want: Evict},
 		"scaled down meanwhile":                 {w: newWorkload(2, "a", "open"), changes: []change{out(0), scaledTo(1)}, want: Evict},
 		"scaled to nothing":                     {w: newWorkload(1, "a"), changes: []change{out(0), scaledTo(0)}, want: Undo},
-		"turned to Recreate":                    {w: newWorkload(1, "a"), changes: []change{out(0), recreated}, want: Undo},
+		"one that is Ready for an instant":      {w: newWorkload(1, "a"), changes: []change{out(0), successor, readyAt(29)}, want: AwaitSuccessor},
+		"or for less than 10 seconds":           {w: newWorkload(1, "a"), changes: []change{out(0), successor, readyAt(20)}, want: AwaitSuccessor},
+		"one that has been for 10":              {w: newWorkload(1, "a"), changes: []change{out(0), successor, readyAt(19)}, want: Evict},
+		"but has restarted meanwhile":           {w: newWorkload(1, "a"), changes: []change{out(0), successor, restartedAt(25)}, want: AwaitSuccessor},
+		"a sibling that has only just come":     {w: newWorkload(2, "a", "open"), changes: []change{readyAt(29)}, want: AwaitSibling},
+		"or is between two crashes":             {w: newWorkload(2, "a", "open"), changes: []change{restartedAt(29)}, want: Start},
 		"broken while it was out":               {w: newWorkload(1, "a"), changes: []change{out(0), broken}, want: Evict},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, change := range tc.changes {
 				change(tc.w)
 			}
-			NewWithT(t).Expect(tc.w.Next(tc.w.Pods[0], tc.w.budget(tc.minAvailable), isClosed, noon.Add(time.Second))).To(Equal(tc.want))
+			NewWithT(t).Expect(tc.w.Next(tc.w.Pods[0], tc.w.budget(tc.minAvailable), isClosed, noon.Add(30*time.Second))).To(Equal(tc.want))
 		})
 	}
 }
@@ -116,8 +135,8 @@ func TestDrainsEndWithoutAnOutageAndWithinMaxSurge(t *testing.T) {
 		}
 		cordoned := map[string]bool{}
 		for step := 0; slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return isClosed(pod.Spec.NodeName) }); step++ {
-			if step > 5000 || w.count(isReady) < max(1, minAvailable) || len(w.Pods) > replicas+maxSurge {
-				t.Fatalf("seed %d, step %d: %d pods, %d Ready", seed, step, len(w.Pods), w.count(isReady))
+			if step > 5000 || w.count(podstatus.IsReady) < max(1, minAvailable) || len(w.Pods) > replicas+maxSurge {
+				t.Fatalf("seed %d, step %d: %d pods, %d Ready", seed, step, len(w.Pods), w.count(podstatus.IsReady))
 			}
 			at := dice.IntN(len(w.Pods))
 			switch pod, node := w.Pods[at], w.Pods[at].Spec.NodeName; {
@@ -128,9 +147,9 @@ func TestDrainsEndWithoutAnOutageAndWithinMaxSurge(t *testing.T) {
 			case !cordoned[node]:
 				cordoned[node] = true
 			default:
-				switch w.Next(pod, w.budget(minAvailable), func(node string) bool { return cordoned[node] }, noon) {
+				switch w.Next(pod, w.budget(minAvailable), func(node string) bool { return cordoned[node] }, noon.Add(time.Minute)) {
 				case Start:
-					w.TakeOut(pod)
+					w.TakeOut(pod, nil)
 					surged++
 				case Evict:
 					if len(w.budget(minAvailable).Refusing(pod)) == 0 {
@@ -144,6 +163,20 @@ func TestDrainsEndWithoutAnOutageAndWithinMaxSurge(t *testing.T) {
 	g.Expect(surged).To(BeNumerically(">", 1000))
 }
 
+// The successor's kubelet reports each second, on an image that ends the container so many seconds after each start.
+func TestNoPodIsGivenUpForOneThatKeepsExiting(t *testing.T) {
+	for runs := range podstatus.SteadyAfter / time.Second {
+		w, life := newWorkload(1, "a"), kubelettest.Life{Crashes: kubelettest.Always, Runs: (runs + 1) * time.Second}
+		w.TakeOut(w.Pods[0], nil)
+		successor := w.add("open")
+		for age := time.Duration(0); age < 10*time.Minute; age += time.Second {
+			if successor.Status = life.StatusAt(noon, age); w.Next(w.Pods[0], nil, isClosed, noon.Add(age)) != AwaitSuccessor {
+				t.Fatalf("evicted after %s, for a successor that runs for %s", age, life.Runs)
+			}
+		}
+	}
+}
+
 func TestPutBackUndoesTakeOut(t *testing.T) {
 	g, w := NewWithT(t), newWorkload(1, "a")
 	pod := w.Pods[0]
@@ -151,52 +184,15 @@ func TestPutBackUndoesTakeOut(t *testing.T) {
 	before := pod.DeepCopy()
 	g.Expect(PutBack(&pod.ObjectMeta)).To(BeFalse())
 
-	w.TakeOut(pod)
+	w.TakeOut(pod, nil)
 	g.Expect(pod.Labels).To(Equal(map[string]string{"app": "web"}))
 	g.Expect(pod.OwnerReferences).To(ConsistOf(HaveField("Controller", HaveValue(BeFalse()))))
 	g.Expect(ControllerOf(pod)).To(HaveField("Name", "web-5d"))
 	g.Expect(PutBack(&pod.ObjectMeta)).To(BeTrue())
 	g.Expect(pod).To(Equal(before))
 
-	w.TakeOut(pod)
+	w.TakeOut(pod, nil)
 	pod.OwnerReferences = append(pod.OwnerReferences, metav1.OwnerReference{Kind: "Adopter", Controller: new(true)})
 	g.Expect(PutBack(&pod.ObjectMeta)).To(BeTrue())
 	g.Expect(pod).To(And(HaveField("Labels", HaveLen(1)), HaveField("Annotations", HaveLen(1))), "a pod can have only one controller")
-}
-
-func TestObstacles(t *testing.T) {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a", Labels: map[string]string{corev1.LabelHostname: "a"}}}
-	claim := func(mode corev1.PersistentVolumeAccessMode) func(*Workload, *placement.Needs, *corev1.Service) {
-		return func(_ *Workload, n *placement.Needs, _ *corev1.Service) {
-			n.Claims = []*corev1.PersistentVolumeClaim{{Spec: corev1.PersistentVolumeClaimSpec{AccessModes: []corev1.PersistentVolumeAccessMode{mode}}}}
-		}
-	}
-	for i, tc := range []struct {
-		want   string
-		change func(*Workload, *placement.Needs, *corev1.Service)
-	}{
-		{"^$", claim(corev1.ReadWriteMany)},
-		{"single writer", claim(corev1.ReadWriteOnce)},
-		{"single writer", claim(corev1.ReadWriteOncePod)},
-		{"single writer", func(_ *Workload, n *placement.Needs, _ *corev1.Service) {
-			n.Pod.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{ISCSI: &corev1.ISCSIVolumeSource{}}}}
-		}},
-		{"Recreate", func(w *Workload, _ *placement.Needs, _ *corev1.Service) {
-			w.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
-		}},
-		{"maxSurge is 0", func(w *Workload, _ *placement.Needs, _ *corev1.Service) {
-			w.Spec.Strategy.RollingUpdate.MaxSurge = new(intstr.FromString("0%"))
-		}},
-		{"paused", func(w *Workload, _ *placement.Needs, _ *corev1.Service) { w.Spec.Paused = true }},
-		{"only on Node a", func(_ *Workload, n *placement.Needs, _ *corev1.Service) { n.Pod.Spec.NodeSelector = node.Labels }},
-		{"selects its pods by", func(_ *Workload, _ *placement.Needs, s *corev1.Service) { s.Spec.Selector[hashLabel] = "5d" }},
-		{"^$", func(_ *Workload, _ *placement.Needs, s *corev1.Service) { s.Spec.Selector[hashLabel] = "other" }},
-	} {
-		t.Run(fmt.Sprint(i, tc.want), func(t *testing.T) {
-			w, service := newWorkload(1, "a"), corev1.Service{Spec: corev1.ServiceSpec{Selector: map[string]string{"app": "web"}}}
-			needs := placement.Needs{Pod: w.Pods[0]}
-			tc.change(w, &needs, &service)
-			NewWithT(t).Expect(w.obstacle(needs, node, []corev1.Service{service})).To(MatchRegexp(tc.want))
-		})
-	}
 }

@@ -28,3 +28,8 @@ func Truncate(s string, limit int) string {
 
 // Time is how messages give an instant. A duration would change, and cause a write, on every reconcile.
 func Time(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// IsNo reports whether the value of a label or annotation says no, in one of the ways that people write that.
+func IsNo(value string) bool {
+	return slices.Contains([]string{"false", "no", "0"}, strings.ToLower(strings.TrimSpace(value)))
+}

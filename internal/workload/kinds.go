@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/capi-interlock/interlock/internal/intern"
+	"github.com/capi-interlock/interlock/internal/podstatus"
 )
 
 // cacheLinger bridges the gaps between the Nodes of one rollout, so that each does not start with a list.
@@ -161,12 +162,18 @@ func compareDaemonSets(before, after *appsv1.DaemonSet) change {
 	return relevant
 }
 
+// probed stands for the containers of every pod that has probes, since a gate asks no more than that.
+var probed = []corev1.Container{{ReadinessProbe: &corev1.Probe{}}}
+
 func trimPod(pod *corev1.Pod) *corev1.Pod {
 	pod.Annotations, pod.Labels = nil, nil
 	intern.Meta(&pod.ObjectMeta)
 	spec := corev1.PodSpec{NodeName: pod.Spec.NodeName}
 	if spec.NodeName == "" {
 		spec.Affinity = pod.Spec.Affinity
+	}
+	if podstatus.HasProbes(pod) {
+		spec.Containers = probed
 	}
 	pod.Spec = spec
 	conditions := slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {

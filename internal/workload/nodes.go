@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-	"k8s.io/client-go/tools/cache"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -170,9 +169,6 @@ func (s *Session) Wrote(node *corev1.Node) *corev1.Node {
 
 // delivered drops a written Node once the watch has caught up with it.
 func (c *cluster) delivered(object any, deleted bool) {
-	if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
-		object = tombstone.Obj
-	}
 	node, ok := object.(*corev1.Node)
 	if !ok {
 		return

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"context"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
@@ -20,9 +21,8 @@ import (
 const sampled = "no object"
 
 var (
-	// Pods that have no Node, or have ended, say nothing about one.
-	runningPodsKey = watchKey{resource: podsResource, fieldSelector: "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"}
-	namespacesKey  = watchKey{resource: corev1.SchemeGroupVersion.WithResource("namespaces"), wakeOnly: true}
+	allPodsKey    = watchKey{resource: podsResource}
+	namespacesKey = watchKey{resource: corev1.SchemeGroupVersion.WithResource("namespaces"), wakeOnly: true}
 )
 
 // podKind does not linger: it is by far the largest of the watches.
@@ -48,6 +48,11 @@ var podKind = watchKind{
 		return object
 	},
 	compare: func(_, _ any) change { return irrelevant },
+	deleted: func(w *watch, object any) {
+		if pod, known := object.(*reducedPod); known {
+			w.departed.Add(pod.Pod, time.Now())
+		}
+	},
 }
 
 // reducedPod is what an informer can keep in place of a pod, at a fraction of the size of even an empty one.
@@ -77,9 +82,9 @@ func (p *reducedPod) GetObjectKind() schema.ObjectKind { return schema.EmptyObje
 
 func (p *reducedPod) DeepCopyObject() runtime.Object { return new(*p) }
 
-// Pods returns every pod that is on a Node, in no order. Their changes do not wake the reader.
+// Pods returns every pod, and those deleted ones that are still evidence, in no order. Their changes do not wake the reader.
 func (s *Session) Pods() ([]*podhealth.Pod, error) {
-	w, err := s.subscribe(podKind, runningPodsKey, sampled)
+	w, err := s.subscribe(podKind, allPodsKey, sampled)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +93,7 @@ func (s *Session) Pods() ([]*podhealth.Pod, error) {
 	for i, object := range kept {
 		pods[i] = &object.(*reducedPod).Pod
 	}
-	return pods, nil
+	return append(pods, w.departed.List(time.Now())...), nil
 }
 
 // Namespaces returns the names of those that the selector picks. Their changes do not wake the reader.

@@ -13,6 +13,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/capi-interlock/interlock/internal/paging"
+	"github.com/capi-interlock/interlock/internal/podhealth"
 )
 
 // watchKey is the scope of a watch.
@@ -37,6 +38,8 @@ type watchKind struct {
 	subjects func(object any) []string
 	// compare says how much an update matters. Absent, every update does.
 	compare func(before, after any) change
+	// deleted, if it is set, is given the last that was seen of an object.
+	deleted func(w *watch, object any)
 	// linger is how long the watch outlives its last reader.
 	linger time.Duration
 }
@@ -60,6 +63,8 @@ type watch struct {
 	informer cache.SharedIndexInformer
 	stop     context.CancelFunc
 	linger   time.Duration
+	// departed is for the watch of all pods.
+	departed podhealth.Departed
 
 	readers  map[string]sets.Set[*interest]
 	lastUsed time.Time
@@ -70,9 +75,6 @@ func (c *cluster) startWatch(kind watchKind, key watchKey) *watch {
 	log := ctrl.Log.WithName("workload").WithValues("Cluster", c.key, "resource", key.resource.Resource)
 	ctx, stop := context.WithCancel(ctrl.LoggerInto(context.Background(), log))
 	subjects := func(object any) []string {
-		if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
-			object = tombstone.Obj
-		}
 		if kind.subjects == nil || object == nil {
 			return nil
 		}
@@ -115,6 +117,12 @@ func (c *cluster) startWatch(kind watchKind, key watchKey) *watch {
 			}
 		},
 		DeleteFunc: func(object any) {
+			if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+				object = tombstone.Obj
+			}
+			if kind.deleted != nil {
+				kind.deleted(w, object)
+			}
 			c.delivered(object, true)
 			c.notify(w, append(subjects(object), wholeWatch))
 		},

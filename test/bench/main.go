@@ -28,6 +28,7 @@ var rows = []row{
 	{"rollout", (*bench).rollout},
 	{"wide", (*bench).wide},
 	{"endpoints", (*bench).endpoints},
+	{"surge", (*bench).surge},
 	{"latency", (*bench).latency},
 	{"burst", (*bench).burst},
 	{"writes", (*bench).writes},

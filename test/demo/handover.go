@@ -15,7 +15,7 @@ import (
 const instructions = `. %s
 kubectl interlock status
 ship bad         # an image on which the CNI agent crashes
-ship crashing    # one that passes its gates, and crashes the app
+ship crashing    # one that passes its gates, and crashes the app; docs/internals/sandbox.md has more
 ship v2          # a good one; v1 is what runs now
 kubectl interlock workload demo -- get nodes,pods -o wide
 # docs/start/walkthrough.md has a tour. The logs are in %s
@@ -30,7 +30,10 @@ ship() {
 
 // handOver leaves the clusters to the user, and prints what happens to the pool until it is interrupted.
 func handOver(ctx context.Context, s *scene, o options) error {
-	for _, image := range []string{sandbox.BadImage, sandbox.GoodImage, sandbox.CrashingImage} {
+	for _, image := range []string{
+		sandbox.BadImage, sandbox.GoodImage, sandbox.CrashingImage, sandbox.ExitingImage, sandbox.UnstartableImage,
+		sandbox.NoSandboxImage, sandbox.RejectingImage, sandbox.EvictingImage, sandbox.DyingImage,
+	} {
 		instance := workerInstance
 		instance.Image, instance.NodeLabels = image, map[string]string{sandbox.PoolLabel: s.pool.Name}
 		if _, err := s.cluster.NewMachineTemplate(ctx, instance); err != nil {

@@ -13,8 +13,8 @@ import (
 )
 
 type options struct {
-	dir                 string
-	noPolicy, noManager bool
+	dir                               string
+	noPolicy, noManager, realKubelets bool
 }
 
 func main() {
@@ -22,6 +22,7 @@ func main() {
 	flag.StringVar(&o.dir, "sandbox", "", "instead of telling the story, keep running and put kubeconfigs in this `folder`")
 	flag.BoolVar(&o.noPolicy, "no-policy", false, "with -sandbox, apply no policy")
 	flag.BoolVar(&o.noManager, "no-manager", false, "with -sandbox, stop Interlock's manager once the pool serves, so that you can run your own")
+	flag.BoolVar(&o.realKubelets, "real-kubelets", false, "with -sandbox, have the workers run Kubernetes' own kubelet")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
@@ -38,7 +39,7 @@ func main() {
 func run(ctx context.Context, o options) (err error) {
 	out := newScreen(os.Stdout)
 	out.heading("Starting Cluster API, Interlock and a workload cluster on loopback")
-	s, err := sandbox.Start(ctx, sandbox.Options{})
+	s, err := sandbox.Start(ctx, sandbox.Options{Workload: sandbox.WorkloadOptions{RealKubelets: o.realKubelets}})
 	if err != nil {
 		return err
 	}

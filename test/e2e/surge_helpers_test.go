@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/test/sandbox"
@@ -81,3 +82,20 @@ func beSurging(node string) types.GomegaMatcher {
 
 // bePutBack matches them once the successor is gone again.
 func bePutBack(node string) types.GomegaMatcher { return ConsistOf(And(beOn(node), beInReplicaSet())) }
+
+// repelling keeps a pod out of every domain that has one of these pods.
+func repelling(pods *metav1.LabelSelector, topologyKey string) *corev1.Affinity {
+	return &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{LabelSelector: pods, TopologyKey: topologyKey}},
+	}}
+}
+
+// enforce creates a quota, and waits until it is in force.
+func (e *env) enforce(quota *corev1.ResourceQuota) {
+	e.t.Helper()
+	e.must(e.Workload.Create(e.ctx, quota))
+	e.Eventually(func() (corev1.ResourceList, error) {
+		err := e.Workload.Get(e.ctx, client.ObjectKeyFromObject(quota), quota)
+		return quota.Status.Used, err
+	}).ShouldNot(BeEmpty())
+}

@@ -78,14 +78,10 @@ func TestSurgeWhileOthersAct(t *testing.T) {
 	outages := e.watchOutages()
 	scaled, revised, stuck := e.singleOn(a, "scaled"), e.singleOn(a, "revised"), e.singleOn(a, "stuck")
 	quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: e.Namespace, Name: "full"}}
-	quota.Spec.Hard = corev1.ResourceList{corev1.ResourcePods: resource.MustParse("3")}
-	e.must(e.Workload.Create(e.ctx, quota))
-	e.Eventually(func() (corev1.ResourceList, error) {
-		err := e.Workload.Get(e.ctx, client.ObjectKeyFromObject(quota), quota)
-		return quota.Status.Used, err
-	}).ShouldNot(BeEmpty())
+	quota.Spec.Hard = corev1.ResourceList{corev1.ResourcePods: resource.MustParse("2")}
+	e.enforce(quota)
 
-	t.Log("a quota refuses the successors")
+	t.Log("a quota refuses the successors, and is so overdrawn that it would after an eviction too")
 	request := e.newMaintenance("firmware", a, fullDrain())
 	e.Eventually(latest(e, request)).Should(notBeOutOfService(interlockv1.SurgingReason, "/stuck cannot create one", "exceeded quota"))
 	e.Expect(e.admin().interlock("why", a)).To(exitWith(0, "Deployment "+e.Namespace+"/stuck", "exceeded quota", "Turn drain.surge off"))

@@ -3,7 +3,6 @@ package sandbox
 import (
 	"cmp"
 	"context"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -21,33 +20,7 @@ import (
 	"github.com/capi-interlock/interlock/test/sandbox/sim"
 )
 
-// Images for instances. Any name will do: agents crash on those that start with BadImage, and Fragile apps on those
-// that start with CrashingImage.
 const (
-	OldImage      = "v1"
-	GoodImage     = "v2"
-	BadImage      = "bad"
-	CrashingImage = "crashing"
-)
-
-// ContainersAnnotation on a pod tells its kubelet how the containers fare. Without it they run.
-const ContainersAnnotation = "sandbox.interlock.test/containers"
-
-// Containers is a value of ContainersAnnotation.
-type Containers string
-
-const (
-	// Starting keeps a new pod Pending.
-	Starting Containers = "starting"
-	// Running makes a pod Ready.
-	Running Containers = "running"
-	// Crashing puts a pod in CrashLoopBackOff.
-	Crashing Containers = "crashing"
-)
-
-const (
-	// crashesOnLabel marks the pods whose fate depends on their Node. Its value is the start of the images that they crash on.
-	crashesOnLabel = "sandbox.interlock.test/crashes-on"
 	// agentsAnnotation on a Node decides for all its agents, whatever the image.
 	agentsAnnotation = "sandbox.interlock.test/agents"
 	// fixedAgentImage is the container image of an agent that works on every Node.
@@ -64,6 +37,7 @@ type Agent struct {
 func (c *Cluster) NewAgent(ctx context.Context, name string, customize ...func(*appsv1.DaemonSet)) (*Agent, error) {
 	template := c.PodTemplate(name)
 	crashOn(&template, BadImage)
+	AddProbe(&template)
 	template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	daemonSet := &appsv1.DaemonSet{
 		ObjectMeta: c.appMeta(name),
@@ -79,33 +53,29 @@ func (c *Cluster) NewAgent(ctx context.Context, name string, customize ...func(*
 	return &Agent{DaemonSet: daemonSet, cluster: c}, c.Workload.createAll(ctx, daemonSet)
 }
 
-// Fragile makes an app's pods crash on the Nodes of a CrashingImage, where agents run well.
-func Fragile(d *appsv1.Deployment) { crashOn(&d.Spec.Template, CrashingImage) }
-
-func crashOn(template *corev1.PodTemplateSpec, image string) {
-	template.Labels[crashesOnLabel] = image
-	metav1.SetMetaDataAnnotation(&template.ObjectMeta, ContainersAnnotation, string(Starting))
-}
-
-// Fix rolls the DaemonSet to a release that also works on bad images.
+// Fix rolls the DaemonSet to a release that also works on bad images. It needs kwok.
 func (a *Agent) Fix(ctx context.Context) error {
 	return a.cluster.Workload.Edit(ctx, a.DaemonSet, func() { a.Spec.Template.Spec.Containers[0].Image = fixedAgentImage })
 }
 
-// SetAgents repairs or breaks the agents on one Node in place, present and future, whatever its image.
+// SetAgents repairs or breaks the agents on one Node in place, present and future, whatever its image. It needs kwok.
 func (c *Cluster) SetAgents(ctx context.Context, node string, state Containers) error {
 	return c.EditNode(ctx, node, func(n *corev1.Node) { metav1.SetMetaDataAnnotation(&n.ObjectMeta, agentsAnnotation, string(state)) })
 }
 
 // agentSimulation decides the fate of agents and fragile apps, since a kwok stage cannot look at a pod's Node.
-type agentSimulation struct{ client client.Client }
+type agentSimulation struct {
+	client client.Client
+	// kubelets may be nil. A real kubelet knows its image.
+	kubelets *realKubelets
+}
 
-func (s *Sandbox) startAgentSimulation(ctx context.Context, api *APIServer) (stop func(), err error) {
+func (s *Sandbox) startAgentSimulation(ctx context.Context, w *Workload) (stop func(), err error) {
 	marked, err := labels.Parse(crashesOnLabel)
 	if err != nil {
 		return nil, err
 	}
-	mgr, err := s.newManager(api, map[client.Object]cache.ByObject{&corev1.Pod{}: {Label: marked}})
+	mgr, err := s.newManager(w.APIServer, map[client.Object]cache.ByObject{&corev1.Pod{}: {Label: marked}})
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +84,7 @@ func (s *Sandbox) startAgentSimulation(ctx context.Context, api *APIServer) (sto
 	}); err != nil {
 		return nil, err
 	}
-	r := agentSimulation{client: mgr.GetClient()}
+	r := agentSimulation{client: mgr.GetClient(), kubelets: w.kubelets}
 	if err := ctrl.NewControllerManagedBy(mgr).
 		For(&corev1.Pod{}).
 		Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(r.agentsOn), builder.WithPredicates(predicate.AnnotationChangedPredicate{})).
@@ -141,9 +111,12 @@ func (r agentSimulation) Reconcile(ctx context.Context, pod *corev1.Pod) (ctrl.R
 	if err := r.client.Get(ctx, client.ObjectKey{Name: pod.Spec.NodeName}, node); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
+	if r.kubelets.find(node.Name) != nil {
+		return ctrl.Result{}, nil
+	}
 	state, crashesOn := string(Running), pod.Labels[crashesOnLabel]
-	if strings.HasPrefix(node.Labels[sim.ImageLabel], crashesOn) && pod.Spec.Containers[0].Image != fixedAgentImage {
-		state = string(Crashing)
+	if fault, found := faultsOf(node.Labels[sim.ImageLabel])[crashesOn]; found && pod.Spec.Containers[0].Image != fixedAgentImage {
+		state = string(fault)
 	}
 	if crashesOn == BadImage {
 		state = cmp.Or(node.Annotations[agentsAnnotation], state)

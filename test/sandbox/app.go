@@ -3,7 +3,6 @@ package sandbox
 import (
 	"context"
 	"fmt"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -40,13 +39,6 @@ func (c *Cluster) NewApp(ctx context.Context, name string, replicas int32, custo
 	}
 	apply(deployment, customize)
 	return &App{Deployment: deployment, cluster: c}, c.Workload.createAll(ctx, deployment)
-}
-
-// SlowToStart has an app's pods take so long to be Ready once they have a Node.
-func SlowToStart(takes time.Duration) func(*appsv1.Deployment) {
-	return func(d *appsv1.Deployment) {
-		metav1.SetMetaDataAnnotation(&d.Spec.Template.ObjectMeta, "sandbox.interlock.test/start-takes", takes.String())
-	}
 }
 
 // Preferring has an app's pods go to this Node for as long as it takes them.

@@ -62,7 +62,7 @@ func (s *Sandbox) NewCluster(ctx context.Context, options ClusterOptions) (*Clus
 			return nil, err
 		}
 	}
-	s.Cloud.Connect(c.Key(), c.Workload)
+	s.Cloud.Connect(c.Key(), sim.Workload{Client: c.Workload, Kubelets: c.Workload.kubelets})
 
 	kubeconfig, err := c.Workload.NewKubeconfig("cluster-api", "system:masters")
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/capi-interlock/interlock/test/sandbox/sim"
 	simv1 "github.com/capi-interlock/interlock/test/sandbox/sim/v1alpha1"
 )
 
@@ -59,7 +58,7 @@ func (c *Cluster) NewMachineTemplate(ctx context.Context, instance Instance) (cl
 func (c *Cluster) MachineSpec(infrastructure clusterv1.ContractVersionedObjectReference) clusterv1.MachineSpec {
 	return clusterv1.MachineSpec{
 		ClusterName:       c.Name,
-		Version:           sim.KubeletVersion,
+		Version:           c.Workload.kubeletVersion(),
 		Bootstrap:         clusterv1.Bootstrap{DataSecretName: new("unused")},
 		InfrastructureRef: infrastructure,
 	}

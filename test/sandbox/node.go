@@ -64,7 +64,7 @@ func setNodeCondition(node *corev1.Node, condition corev1.NodeCondition) {
 }
 
 // StopKubelet makes a Node dead while its instance lives: it turns Unknown at once, its pods stop being Ready, and
-// those that are deleted stay Terminating. Kubernetes then adds the unreachable taints.
+// those that are deleted stay Terminating. Kubernetes then adds the unreachable taints. It needs kwok: see Kubelet.Kill.
 func (c *Cluster) StopKubelet(ctx context.Context, name string) error {
 	return c.StopKubeletSince(ctx, name, metav1.Now())
 }

@@ -3,11 +3,14 @@ package sandbox
 import (
 	"context"
 	"errors"
-	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-interlock/interlock/internal/podstatus"
+	"github.com/capi-interlock/interlock/internal/podstatus/kubelettest"
 )
 
 // Pods lists pods.
@@ -25,22 +28,15 @@ func (c *Cluster) PodsOn(ctx context.Context, node string) ([]corev1.Pod, error)
 // EndPod has a pod's containers exit, which they never do by themselves. The Job controller takes it from there.
 // The management cluster has no Nodes, so its pods go straight from Pending to their end.
 func (a *APIServer) EndPod(ctx context.Context, pod *corev1.Pod, exitCode int32, message string) error {
-	phase, reason := corev1.PodSucceeded, "Completed"
-	if exitCode != 0 {
-		phase, reason = corev1.PodFailed, "Error"
-	}
 	return a.EditStatus(ctx, pod, func() {
-		markNotReady(pod)
-		pod.Status.Phase = phase
-		pod.Status.ContainerStatuses = nil
+		ran := max(time.Since(pod.CreationTimestamp.Time), time.Second)
+		ended := kubelettest.Life{EndsAt: ran, ExitCode: exitCode}.StatusAt(pod.CreationTimestamp.Time, ran)
+		status := ended.ContainerStatuses[0]
+		status.State.Terminated.Message = message
+		pod.Status.Phase, pod.Status.Conditions, pod.Status.ContainerStatuses = ended.Phase, ended.Conditions, nil
 		for _, container := range pod.Spec.Containers {
-			pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{
-				Name:  container.Name,
-				Image: container.Image,
-				State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
-					ExitCode: exitCode, Reason: reason, Message: message, StartedAt: pod.CreationTimestamp, FinishedAt: metav1.Now(),
-				}},
-			})
+			status.Name, status.Image = container.Name, container.Image
+			pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, status)
 		}
 	})
 }
@@ -60,11 +56,7 @@ func (w *Workload) EndPod(ctx context.Context, pod *corev1.Pod, exitCode int32, 
 }
 
 // PodReady reports whether a pod is Ready and not being deleted.
-func PodReady(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp.IsZero() && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-}
+func PodReady(pod *corev1.Pod) bool { return pod.DeletionTimestamp.IsZero() && podstatus.IsReady(pod) }
 
 func markNotReady(pod *corev1.Pod) {
 	for i := range pod.Status.Conditions {

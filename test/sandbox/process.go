@@ -22,6 +22,9 @@ type Process struct {
 	binary string
 	args   []string
 	env    []string
+	dir    string
+	// user is nil for the sandbox's own.
+	user *syscall.Credential
 	// ready, if set, succeeds once the process serves.
 	ready func(context.Context) error
 
@@ -43,6 +46,7 @@ func (s *Sandbox) newProcess(name, binary string, args ...string) *Process {
 		LogPath: filepath.Join(s.Dir, name+".log"),
 		binary:  binary,
 		args:    args,
+		dir:     s.Dir,
 		env:     []string{"HOME=" + s.Dir, "TMPDIR=" + s.Dir},
 	}
 	s.mu.Lock()
@@ -104,7 +108,8 @@ func (p *Process) launch() (*run, error) {
 	defer log.Close()
 
 	cmd := exec.Command(p.binary, p.args...)
-	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = p.env, filepath.Dir(p.LogPath), log, log
+	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = p.env, p.dir, log, log
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: p.user}
 	exited := make(chan struct{})
 	if err := startTethered(cmd, exited); err != nil {
 		return nil, err

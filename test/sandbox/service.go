@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,7 +21,7 @@ import (
 func (a *App) Expose(ctx context.Context) error {
 	workload := a.cluster.Workload
 	service := &corev1.Service{
-		ObjectMeta: a.cluster.appMeta(a.Name),
+		ObjectMeta: metav1.ObjectMeta{Namespace: a.Namespace, Name: a.Name, Labels: map[string]string{AppLabel: a.Name}},
 		Spec:       corev1.ServiceSpec{Selector: appSelector(a.Name).MatchLabels, Ports: []corev1.ServicePort{{Port: 80}}},
 	}
 	if err := workload.createAll(ctx, service); err != nil {
@@ -50,9 +51,14 @@ type Outages struct {
 	err       error
 }
 
-// WatchOutages follows the Services until ctx ends.
+// WatchOutages follows the Services of the Cluster's namespace until ctx ends.
 func (c *Cluster) WatchOutages(ctx context.Context) (*Outages, error) {
-	watcher, err := c.Workload.Watch(ctx, &discoveryv1.EndpointSliceList{}, client.InNamespace(c.Namespace))
+	return c.Workload.WatchOutages(ctx, client.InNamespace(c.Namespace))
+}
+
+// WatchOutages follows Services until ctx ends. Their names must differ. It needs kwok, whose pods have addresses of their own.
+func (w *Workload) WatchOutages(ctx context.Context, options ...client.ListOption) (*Outages, error) {
+	watcher, err := w.Watch(ctx, &discoveryv1.EndpointSliceList{}, options...)
 	if err != nil {
 		return nil, err
 	}

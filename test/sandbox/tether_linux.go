@@ -9,7 +9,7 @@ import (
 // startTethered starts a command that cannot outlive this process, and closes exited when it ends.
 func startTethered(cmd *exec.Cmd, exited chan<- struct{}) error {
 	// Its own process group keeps Ctrl-C from reaching it before this process has wound down.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+	cmd.SysProcAttr.Pdeathsig, cmd.SysProcAttr.Setpgid = syscall.SIGKILL, true
 	started := make(chan error)
 	go func() {
 		// The kernel sends Pdeathsig when the forking thread ends, so keep that thread for as long as the child.

@@ -11,7 +11,7 @@ import (
 // startTethered starts a command that cannot outlive this process, and closes exited when it ends. With no
 // parent-death signal here, a shell waits on a pipe that closes when this process ends, and then kills the command.
 func startTethered(cmd *exec.Cmd, exited chan<- struct{}) error {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.SysProcAttr.Setpgid = true
 	if err := cmd.Start(); err != nil {
 		return err
 	}

@@ -345,8 +345,9 @@ spec:
                           minLength: 1
                           type: string
                         daemonSet:
-                          description: daemonSet passes when the DaemonSet has a Ready
-                            pod on the Node.
+                          description: |-
+                            daemonSet passes when the DaemonSet has a Ready pod on the Node. One with no probe, or that has restarted, must
+                            have stayed Ready for 10 seconds.
                           properties:
                             name:
                               description: name of the DaemonSet.

@@ -9,7 +9,6 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/podhealth"
-	"github.com/capi-interlock/interlock/internal/readiness"
 	"github.com/capi-interlock/interlock/internal/rollout"
 	"github.com/capi-interlock/interlock/internal/workload"
 )
@@ -32,13 +31,16 @@ func (p *pass) Read(trial rollout.Trial) rollout.Reading {
 		reading.Result, reading.Message = interlockv1.CheckUnknown, err.Error()
 	default:
 		reading.Result, reading.Message, reading.Culprits = verdict.Result, verdict.Message, verdict.Culprits
+		reading.Deaths, reading.LostPods = &verdict.Deaths, verdict.LostPods
 	}
 	return reading
 }
 
 func (p *pass) judgePods(trial rollout.Trial) (podhealth.Verdict, error) {
 	scope := podhealth.Scope{
-		Now: p.Clock.Now(), Since: trial.Since, New: sets.New[string](), Trusted: sets.New[string](),
+		Now: p.Clock.Now(), Since: trial.Since, RetriedAt: trial.RetriedAt,
+		New: sets.New(trial.New...), Going: sets.New(trial.Going...), Untrusted: trial.Untrusted,
+		Watched: sets.New(trial.Watched...), Unhealthy: sets.New(trial.Unhealthy...), Deaths: trial.Deaths,
 		Moved: sets.New(trial.Moved...), Overruled: sets.New(trial.Overruled...),
 	}
 	pods, podsErr := p.session.Pods()
@@ -53,17 +55,7 @@ func (p *pass) judgePods(trial rollout.Trial) (podhealth.Verdict, error) {
 	if err := cmp.Or(podsErr, nodesErr, namespacesErr); err != nil {
 		return podhealth.Verdict{}, err
 	}
-	onTrial := sets.New(trial.New...)
-	for _, node := range nodes {
-		switch {
-		case !readiness.IsReady(node):
-			// Its pods look unready whatever its image. While it is a replacement, the planner waits for it.
-		case onTrial.Has(node.Name):
-			scope.New.Insert(node.Name)
-		case !trial.Untrusted.Has(node.Name):
-			scope.Trusted.Insert(node.Name)
-		}
-	}
+	scope.Nodes = nodes
 	return podhealth.Judge(pods, scope), nil
 }
 

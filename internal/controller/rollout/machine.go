@@ -22,9 +22,10 @@ import (
 func describeMachine(m *fleet.Member, nodeOf func(*clusterv1.Machine) (*corev1.Node, error)) rollout.Machine {
 	machine := rollout.Machine{
 		Name: m.Name, Set: m.Revision(), Node: m.Status.NodeRef.Name, Version: m.Spec.Version, Stage: m.Stage, Outdated: m.Outdated,
-		Closed:   m.Record.Maintenance != nil || inspect.IsMarked(m.Machine),
-		Excluded: !m.Stage.HadTurn() && conditions.GetReason(m, interlockv1.HeldCondition) == interlockv1.ExcludedReason,
-		Drained:  m.Stage == stage.Terminated,
+		Closed:    m.Record.Maintenance != nil || inspect.IsMarked(m.Machine),
+		Excluded:  !m.Stage.HadTurn() && conditions.GetReason(m, interlockv1.HeldCondition) == interlockv1.ExcludedReason,
+		Drained:   m.Stage == stage.Terminated,
+		Unhealthy: inspect.IsUnhealthy(m.Machine), InMaintenance: m.Record.Maintenance != nil,
 	}
 	if deletion := m.Record.Deletion; deletion != nil {
 		machine.Surplus, machine.Drained = deletion.Cause == interlockv1.CauseScaleDown, machine.Drained || deletion.Outcome != ""
@@ -40,7 +41,7 @@ func describeMachine(m *fleet.Member, nodeOf func(*clusterv1.Machine) (*corev1.N
 		machine.Works = machine.Passed || slices.Contains([]string{interlockv1.DegradedReason, interlockv1.AbandonedReason}, ready.Reason)
 	}
 	switch {
-	case inspect.IsUnhealthy(m.Machine), machine.Node == "" && m.Spec.ProviderID == "":
+	case machine.Unhealthy, machine.Node == "" && m.Spec.ProviderID == "":
 		machine.Passed, machine.Works = false, false
 	case decided && (machine.Node != "" || !machine.Works):
 	default:

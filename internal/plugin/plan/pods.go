@@ -1,16 +1,17 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/kubectl/pkg/util/podutils"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/capi-interlock/interlock/internal/drain"
 	"github.com/capi-interlock/interlock/internal/plugin/remote"
+	"github.com/capi-interlock/interlock/internal/podstatus"
 	"github.com/capi-interlock/interlock/internal/surge"
 )
 
@@ -87,12 +88,16 @@ func (p *planner) checkOutages(w *remote.Workload, s subject, node *corev1.Node,
 			alone = append(alone, pod)
 		}
 	}
-	deployments, err := w.Deployments(alone)
+	owners, err := w.Owners(alone)
+	if err != nil {
+		return err
+	}
+	obstacles, err := w.SurgeObstacles(node, owners, alone)
 	if err != nil {
 		return err
 	}
 	for _, pod := range alone {
-		name, deployment := ownerOf(pod), deployments[pod]
+		name, deployment := cmp.Or(owners.Others[pod].Name, ownerOf(pod)), owners.Deployments[pod]
 		if deployment != nil {
 			// In a rollout of its own, it has pods of two ReplicaSets.
 			if slices.ContainsFunc(deployment.Pods, func(other *corev1.Pod) bool { return serves(other) && other.Spec.NodeName != node.Name }) {
@@ -100,11 +105,7 @@ func (p *planner) checkOutages(w *remote.Workload, s subject, node *corev1.Node,
 			}
 			name = "Deployment " + deployment.Namespace + "/" + deployment.Name
 		}
-		obstacle, err := w.SurgeObstacle(deployment, pod, node)
-		if err != nil {
-			return err
-		}
-		p.reportOutage(s, name+describeExposure(pod, replicas[pod]), obstacle)
+		p.reportOutage(s, name+describeExposure(pod, replicas[pod]), obstacles[pod])
 	}
 	return nil
 }
@@ -137,7 +138,7 @@ func (p *planner) reportOutage(s subject, exposure, obstacle string) {
 	}
 }
 
-func serves(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && podutils.IsPodReady(pod) }
+func serves(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && podstatus.IsReady(pod) }
 
 func isJobs(pod *corev1.Pod) bool {
 	owner := surge.ControllerOf(pod)

@@ -5,14 +5,15 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/kubectl/pkg/util/podutils"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-interlock/interlock/internal/disruption"
+	"github.com/capi-interlock/interlock/internal/podstatus"
 )
 
 // Block is a PodDisruptionBudget that refuses evictions which drains need.
@@ -31,13 +32,12 @@ type Block struct {
 // Blocks returns the budgets that would refuse to let these Machines drain now. Pods that a drain leaves alone,
 // by Cluster API's rules, do not count.
 func (w *Workload) Blocks(management client.Client, cluster *clusterv1.Cluster, machines []*clusterv1.Machine) ([]Block, error) {
-	var budgets policyv1.PodDisruptionBudgetList
-	if err := w.client.List(w.ctx, &budgets); err != nil || len(budgets.Items) == 0 {
+	if err := listOnce(w, &w.budgets); err != nil || len(w.budgets.Items) == 0 {
 		return nil, err
 	}
 	blocks := map[string]*Block{}
 	for _, machine := range machines {
-		refused, err := w.refusedOn(management, cluster, machine, budgets.Items)
+		refused, err := w.refusedOn(management, cluster, machine, w.budgets.Items)
 		if err != nil {
 			return nil, err
 		}
@@ -60,14 +60,19 @@ func (w *Workload) Blocks(management client.Client, cluster *clusterv1.Cluster, 
 	return sorted, nil
 }
 
-// UnreadyUnder returns the pods that have used the budget up, by name.
-func (w *Workload) UnreadyUnder(block Block) (unready []*corev1.Pod, _ error) {
+// UnreadyUnder returns the pods that have used the budget up, by name. Of those that a kubelet has refused, which may
+// be thousands, it adds only the latest.
+func (w *Workload) UnreadyUnder(block Block, now time.Time) (unready []*corev1.Pod, _ error) {
 	pods, err := w.selectPods(block.Namespace, block.budget.Spec.Selector)
+	var refused *corev1.Pod
 	for i := range pods {
 		pod := &pods[i]
-		if !podutils.IsPodReady(pod) && pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+		if refused = podstatus.LaterRefused(refused, pod); podstatus.IsActive(pod) && (!podstatus.IsReady(pod) || podstatus.IsUnsteady(pod, now)) {
 			unready = append(unready, pod)
 		}
+	}
+	if status := block.budget.Status; refused != nil && status.CurrentHealthy < status.ExpectedPods {
+		unready = append(unready, refused)
 	}
 	return unready, err
 }
@@ -85,18 +90,18 @@ func (w *Workload) refusedOn(management client.Client, cluster *clusterv1.Cluste
 		return nil, err
 	}
 	pods := slices.DeleteFunc(slices.Clone(drained.Pods), func(pod *corev1.Pod) bool { return len(budgets.Refusing(pod)) == 0 })
-	deployments, err := w.Deployments(pods)
+	owners, err := w.Owners(pods)
+	if err != nil {
+		return nil, err
+	}
+	obstacles, err := w.SurgeObstacles(drained.Node, owners, pods)
 	if err != nil {
 		return nil, err
 	}
 	var refused []refusal
 	for _, pod := range pods {
-		obstacle, err := w.SurgeObstacle(deployments[pod], pod, drained.Node)
-		if err != nil {
-			return nil, err
-		}
 		budget, why := refusedBy(pod, budgets)
-		refused = append(refused, refusal{pod, budget, why, obstacle == "" && deployments[pod].BudgetNeedsSurge(pod, budgets)})
+		refused = append(refused, refusal{pod, budget, why, obstacles[pod] == "" && owners.Deployments[pod].BudgetNeedsSurge(pod, budgets)})
 	}
 	return refused, nil
 }

@@ -1,12 +1,15 @@
 package remote
 
 import (
+	"errors"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-interlock/interlock/internal/drain"
+	"github.com/capi-interlock/interlock/internal/placement"
 	"github.com/capi-interlock/interlock/internal/surge"
 )
 
@@ -42,15 +45,33 @@ func (w *Workload) PodsIn(namespace string) ([]corev1.Pod, error) {
 	return list.Items, nil
 }
 
-// Deployments has an entry for each of the pods that a Deployment has made.
-func (w *Workload) Deployments(pods []*corev1.Pod) (map[*corev1.Pod]*surge.Workload, error) {
+// Owners says what has made the pods.
+func (w *Workload) Owners(pods []*corev1.Pod) (surge.Owners, error) {
 	return surge.Load(w.ctx, w.client, pods)
 }
 
-// SurgeObstacle says why the pod cannot have a successor beside it, or returns "". deployment may be nil.
-func (w *Workload) SurgeObstacle(deployment *surge.Workload, pod *corev1.Pod, node *corev1.Node) (string, error) {
-	if deployment == nil {
-		return "it is no Deployment", nil
+// SurgeObstacles says why pods of the Node cannot have a successor beside them, and has "" for those that can. It judges as
+// the drain would, once the Node's replacement has come.
+func (w *Workload) SurgeObstacles(node *corev1.Node, owners surge.Owners, pods []*corev1.Pod) (map[*corev1.Pod]string, error) {
+	if len(pods) == 0 {
+		return nil, nil
 	}
-	return deployment.Obstacle(w.ctx, w.client, pod, node)
+	if err := errors.Join(listOnce(w, &w.nodes), listOnce(w, &w.budgets)); err != nil {
+		return nil, err
+	}
+	nodes := []*corev1.Node{placement.Twin(node)}
+	for i := range w.nodes.Items {
+		nodes = append(nodes, &w.nodes.Items[i])
+	}
+	site, err := surge.LoadSite(w.ctx, w.client, node, nodes, w.budgets.Items, pods)
+	if err != nil {
+		return nil, err
+	}
+	obstacles := map[*corev1.Pod]string{}
+	for _, pod := range pods {
+		if obstacles[pod] = surge.NoDeployment; owners.Deployments[pod] != nil {
+			obstacles[pod] = site.Obstacle(owners.Deployments[pod], pod)
+		}
+	}
+	return obstacles, nil
 }

@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,6 +23,7 @@ type Workload struct {
 	nodes      *corev1.NodeList
 	daemonSets *appsv1.DaemonSetList
 	csiNodes   *storagev1.CSINodeList
+	budgets    *policyv1.PodDisruptionBudgetList
 	pods       map[types.UID][]corev1.Pod
 	namespaces map[string]*corev1.PodList
 	drained    map[string]Drained

@@ -14,6 +14,7 @@ import (
 	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/hold"
 	"github.com/capi-interlock/interlock/internal/plugin/remote"
+	"github.com/capi-interlock/interlock/internal/podstatus"
 	"github.com/capi-interlock/interlock/internal/surge"
 	"github.com/capi-interlock/interlock/internal/text"
 )
@@ -38,7 +39,7 @@ func (in *Investigator) budgets(m *fleet.Member) []Cause {
 				Kind: "PodDisruptionBudget", Name: block.Namespace + "/" + block.Name,
 				Message: fmt.Sprintf("%s (on this Node: %s)", block.Why, text.List(block.Pods, 3)),
 			}
-			unready, err := w.UnreadyUnder(block)
+			unready, err := w.UnreadyUnder(block, in.Now)
 			if err != nil {
 				return nil, err
 			}
@@ -83,11 +84,11 @@ func (in *Investigator) successors(m *fleet.Member) []Cause {
 			return nil, err
 		}
 		out := slices.DeleteFunc(slices.Clone(drained.Pods), func(pod *corev1.Pod) bool { return !surge.IsOut(pod) })
-		deployments, err := w.Deployments(out)
+		owners, err := w.Owners(out)
 		var causes []Cause
 		var seen []*surge.Workload
 		for _, pod := range out {
-			if d := deployments[pod]; d != nil && !slices.Contains(seen, d) {
+			if d := owners.Deployments[pod]; d != nil && !slices.Contains(seen, d) {
 				seen, causes = append(seen, d), append(causes, in.deployment(m, d, pod))
 			}
 		}
@@ -101,7 +102,14 @@ func (in *Investigator) deployment(m *fleet.Member, d *surge.Workload, waiting *
 		cause.Reason, cause.Message = c.Reason, text.Truncate(c.Message, maxErrorBytes)
 		in.suggestInWorkload("See why no pod can be created", "describe", "deployment", d.Name, "-n", d.Namespace)
 	}
-	for _, pod := range d.Pods {
+	pods := d.Pods
+	if d.Refused != nil && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+		return podstatus.IsReady(pod) && d.Refused.CreationTimestamp.Before(&pod.CreationTimestamp)
+	}) {
+		// No pod has got Ready since.
+		pods = append(slices.Clone(pods), d.Refused)
+	}
+	for _, pod := range pods {
 		cause.Causes = append(cause.Causes, in.pod(pod)...)
 		in.blameNode(m, pod)
 	}

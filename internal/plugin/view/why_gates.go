@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -16,6 +15,7 @@ import (
 	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/gate"
 	"github.com/capi-interlock/interlock/internal/plugin/remote"
+	"github.com/capi-interlock/interlock/internal/podstatus"
 	"github.com/capi-interlock/interlock/internal/readiness"
 	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/text"
@@ -124,25 +124,31 @@ func (r *podRecorder) DaemonSetPods(ds *appsv1.DaemonSet, nodeName string) ([]*c
 	return pods, err
 }
 
-// pod returns nothing for a Ready pod.
+// pod returns nothing for a Ready pod, unless that is between two crashes.
 func (in *Investigator) pod(pod *corev1.Pod) []Cause {
 	cause := Cause{Kind: "Pod", Name: pod.Namespace + "/" + pod.Name, Node: pod.Spec.NodeName, Reason: cmp.Or(pod.Status.Reason, string(pod.Status.Phase)), Message: pod.Status.Message}
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue {
-			return nil
-		}
-		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-			cause.Reason, cause.Message = condition.Reason, condition.Message
-		}
+	unsteady := podstatus.IsUnsteady(pod, in.Now)
+	if podstatus.IsReady(pod) && !unsteady {
+		return nil
 	}
-	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		reason, message := containerProblem(container)
-		if reason == "" {
+	if scheduled := podstatus.Condition(pod, corev1.PodScheduled); scheduled.Status == corev1.ConditionFalse {
+		cause.Reason, cause.Message = scheduled.Reason, scheduled.Message
+	}
+	for _, container := range podstatus.Containers(pod) {
+		reason, message := containerProblem(container, unsteady)
+		// The kubelet's reason for refusing a pod says more than the end of its containers.
+		if reason == "" || podstatus.RefusalOf(pod) != podstatus.NotRefused {
 			continue
+		}
+		if message == "" && podstatus.LacksSandbox(pod) {
+			message = "the kubelet has yet to report the pod's sandbox, network and volumes as set up"
 		}
 		cause.Reason = "NotReady"
 		cause.Causes = append(cause.Causes, Cause{Kind: "Container", Name: container.Name, Reason: reason, Message: text.Truncate(message, maxErrorBytes)})
-		if container.LastTerminationState.Terminated != nil {
+		switch {
+		case container.State.Terminated != nil:
+			in.suggestInWorkload("Read the container's log", "logs", pod.Name, "-c", container.Name, "-n", pod.Namespace)
+		case container.LastTerminationState.Terminated != nil:
 			in.suggestInWorkload("Read the container's log", "logs", pod.Name, "-c", container.Name, "--previous", "-n", pod.Namespace)
 		}
 	}
@@ -150,11 +156,13 @@ func (in *Investigator) pod(pod *corev1.Pod) []Cause {
 	return []Cause{cause}
 }
 
-func containerProblem(container corev1.ContainerStatus) (reason, message string) {
+func containerProblem(container corev1.ContainerStatus, podIsUnsteady bool) (reason, message string) {
 	now := container.State
 	exit := cmp.Or(now.Terminated, container.LastTerminationState.Terminated)
 	switch {
-	case container.Ready, now.Terminated != nil && now.Terminated.ExitCode == 0, now.Waiting != nil && now.Waiting.Reason == "PodInitializing":
+	case podIsUnsteady && now.Running != nil && container.RestartCount > 0:
+		reason, message = "Restarted", "it has only just started again"
+	case container.Ready, now.Waiting != nil && now.Waiting.Reason == "PodInitializing":
 		return "", ""
 	case now.Waiting != nil:
 		reason, message = now.Waiting.Reason, now.Waiting.Message

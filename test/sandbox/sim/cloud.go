@@ -1,4 +1,4 @@
-// Package sim is a simulated infrastructure provider: its instances exist in memory and register Nodes for kwok to run.
+// Package sim is a simulated infrastructure provider: its instances exist in memory and register Nodes, for kwok or a real kubelet to run.
 package sim
 
 import (
@@ -18,11 +18,26 @@ import (
 	simv1 "github.com/capi-interlock/interlock/test/sandbox/sim/v1alpha1"
 )
 
+// Workload is what the instances of a Cluster join.
+type Workload struct {
+	client.Client
+	Kubelets Kubelets
+}
+
+// Kubelets runs real kubelets.
+type Kubelets interface {
+	// Runs is false for a Node that is left to kwok.
+	Runs(*corev1.Node) bool
+	// Boot starts a kubelet that registers this Node, and PowerOff ends it if there is one.
+	Boot(context.Context, *corev1.Node) error
+	PowerOff(node string)
+}
+
 // Cloud holds the running instances and remembers how the others ended. Like a real cloud it is outside any
 // management cluster, so two of them can share one.
 type Cloud struct {
 	mu           sync.Mutex
-	workloads    map[client.ObjectKey]client.Client
+	workloads    map[client.ObjectKey]Workload
 	instances    map[client.ObjectKey]*instance
 	terminations map[client.ObjectKey][]Termination
 	lastAddress  netip.Addr
@@ -32,7 +47,7 @@ type instance struct {
 	spec     simv1.Instance
 	name     string
 	cluster  client.ObjectKey
-	workload client.Client
+	workload Workload
 	version  string
 	address  string
 	launched time.Time
@@ -45,7 +60,7 @@ func (i *instance) providerID() string { return "sim://" + i.cluster.Namespace +
 // NewCloud returns a cloud with no instances.
 func NewCloud() *Cloud {
 	return &Cloud{
-		workloads:    map[client.ObjectKey]client.Client{},
+		workloads:    map[client.ObjectKey]Workload{},
 		instances:    map[client.ObjectKey]*instance{},
 		terminations: map[client.ObjectKey][]Termination{},
 		lastAddress:  netip.MustParseAddr("198.18.0.0"), // reserved for benchmarks, so never a real host
@@ -53,7 +68,7 @@ func NewCloud() *Cloud {
 }
 
 // Connect says which API server the kubelets of a Cluster register with.
-func (c *Cloud) Connect(cluster client.ObjectKey, workload client.Client) {
+func (c *Cloud) Connect(cluster client.ObjectKey, workload Workload) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.workloads[cluster] = workload
@@ -66,6 +81,7 @@ func (c *Cloud) Disconnect(cluster client.ObjectKey) {
 	delete(c.workloads, cluster)
 	for key, inst := range c.instances {
 		if inst.cluster == cluster {
+			inst.workload.Kubelets.PowerOff(inst.name)
 			delete(c.instances, key)
 		}
 	}
@@ -142,6 +158,7 @@ func (c *Cloud) terminate(ctx context.Context, key client.ObjectKey, machine *cl
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
 
+	inst.workload.Kubelets.PowerOff(inst.name)
 	seen := Termination{Name: inst.name, Image: inst.spec.Image, Time: time.Now(), Machine: machine}
 	node := &corev1.Node{}
 	nodeErr := inst.workload.Get(ctx, client.ObjectKey{Name: inst.name}, node)

@@ -28,6 +28,9 @@ const KubeletVersion = "v1.34.3"
 
 // join registers the Node and the mirrors of its static pods.
 func (i *instance) join(ctx context.Context) error {
+	if node := i.node(); i.workload.Kubelets.Runs(node) {
+		return i.workload.Kubelets.Boot(ctx, node)
+	}
 	objects := []client.Object{i.node()}
 	for _, component := range i.spec.StaticPods {
 		objects = append(objects, i.mirrorPod(component))
@@ -56,7 +59,7 @@ func (i *instance) mirrorPod(component string) *corev1.Pod {
 	}
 }
 
-// node is the Node as the kubelet registers it. It has no conditions yet: kwok reports those.
+// node is the Node as the kubelet registers it. It has no conditions yet: the kubelet reports those.
 func (i *instance) node() *corev1.Node {
 	labels := map[string]string{
 		corev1.LabelHostname:   i.name,

@@ -27,7 +27,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 
 // Instance describes a simulated server and the Node that it registers.
 type Instance struct {
-	// Image becomes a Node label. Agents crash on an image whose name starts with "bad".
+	// Image becomes a Node label. Its name decides what containers do: see sandbox.BadImage.
 	Image string `json:"image,omitempty"`
 	// NodeLabels are the labels that the kubelet registers with.
 	NodeLabels map[string]string `json:"nodeLabels,omitempty"`

@@ -1,0 +1,137 @@
+// Package bulk reads many objects of a workload cluster in few round trips. A full Node has hundreds of pods, and at
+// 80 ms a request, one request for each would not fit into a pass of its drain.
+package bulk
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const (
+	// atOnce is how many requests are sent together. When more would be needed, one wider request takes their place.
+	atOnce = 16
+	// pageSize bounds the memory that a list of the whole cluster takes.
+	pageSize = 500
+)
+
+// Each calls do for all items, several at a time, and stops at the first error.
+func Each[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for _, item := range items {
+		group.Go(func() error { return do(ctx, item) })
+	}
+	return group.Wait()
+}
+
+// Objects are by namespace, and sorted by name.
+type Objects[T client.Object] map[string][]T
+
+// Get returns the object of that name, or nil.
+func (o Objects[T]) Get(namespace, name string) (object T) {
+	if at, found := o.search(namespace, name); found {
+		return o[namespace][at]
+	}
+	return object
+}
+
+// Put adds the object, in place of any of the same name.
+func (o Objects[T]) Put(object T) {
+	namespace := object.GetNamespace()
+	if at, found := o.search(namespace, object.GetName()); found {
+		o[namespace][at] = object
+	} else {
+		o[namespace] = slices.Insert(o[namespace], at, object)
+	}
+}
+
+func (o Objects[T]) search(namespace, name string) (int, bool) {
+	return slices.BinarySearchFunc(o[namespace], name, func(object T, name string) int { return strings.Compare(object.GetName(), name) })
+}
+
+// NamespacesOf returns the namespaces that the objects are in.
+func NamespacesOf[T metav1.Object](objects []T) sets.Set[string] {
+	namespaces := sets.New[string]()
+	for _, object := range objects {
+		namespaces.Insert(object.GetNamespace())
+	}
+	return namespaces
+}
+
+// InNamespaces returns all objects of a kind in these namespaces. empty is a list of that kind.
+func InNamespaces[T client.Object](ctx context.Context, reader client.Reader, empty client.ObjectList, namespaces sets.Set[string]) (Objects[T], error) {
+	return list(ctx, reader, empty, requestsFor(namespaces), func(object T) bool { return namespaces.Has(object.GetNamespace()) })
+}
+
+// Named returns those of these objects that exist. The options may narrow a list, but all of the objects must match them.
+func Named[T client.Object](ctx context.Context, reader client.Reader, empty client.ObjectList, keys sets.Set[client.ObjectKey], options ...client.ListOption) (Objects[T], error) {
+	if len(keys) > atOnce {
+		namespaces := sets.New[string]()
+		for key := range keys {
+			namespaces.Insert(key.Namespace)
+		}
+		return list(ctx, reader, empty, requestsFor(namespaces, options...), func(object T) bool { return keys.Has(client.ObjectKeyFromObject(object)) })
+	}
+	var mu sync.Mutex
+	found, kind := Objects[T]{}, reflect.TypeFor[T]().Elem()
+	return found, Each(ctx, keys.UnsortedList(), func(ctx context.Context, key client.ObjectKey) error {
+		object := reflect.New(kind).Interface().(T)
+		if err := reader.Get(ctx, key, object); err != nil {
+			return client.IgnoreNotFound(fmt.Errorf("reading %s %s: %w", kind.Name(), key, err))
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		found.Put(object)
+		return nil
+	})
+}
+
+// request is the options of one list.
+type request []client.ListOption
+
+func requestsFor(namespaces sets.Set[string], options ...client.ListOption) (requests []request) {
+	if len(namespaces) > atOnce {
+		return []request{options}
+	}
+	for namespace := range namespaces {
+		requests = append(requests, append(request{client.InNamespace(namespace)}, options...))
+	}
+	return requests
+}
+
+func list[T client.Object](ctx context.Context, reader client.Reader, empty client.ObjectList, requests []request, wanted func(T) bool) (Objects[T], error) {
+	var mu sync.Mutex
+	found := Objects[T]{}
+	keep := func(item runtime.Object) error {
+		if object := item.(T); wanted(object) {
+			mu.Lock()
+			defer mu.Unlock()
+			found.Put(object)
+		}
+		return nil
+	}
+	return found, Each(ctx, requests, func(ctx context.Context, options request) error {
+		for next := ""; ; {
+			page := empty.DeepCopyObject().(client.ObjectList)
+			if err := reader.List(ctx, page, append(request{client.Limit(pageSize), client.Continue(next)}, options...)...); err != nil {
+				return fmt.Errorf("listing %ss: %w", reflect.TypeFor[T]().Elem().Name(), err)
+			}
+			// Each item is copied out, so that one which is kept does not keep its page.
+			if err := meta.EachListItemWithAlloc(page, keep); err != nil || page.GetContinue() == "" {
+				return err
+			}
+			next = page.GetContinue()
+		}
+	})
+}
