@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/capi-interlock/interlock/internal/bulk"
 	"github.com/capi-interlock/interlock/internal/placement"
 	"github.com/capi-interlock/interlock/internal/podstatus"
 	"github.com/capi-interlock/interlock/internal/state"
@@ -71,21 +72,31 @@ func WaitingWorkloads(ctx context.Context, w Workload, workloads []state.Workloa
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
 
+	statuses := make([]*workloadStatus, len(workloads))
+	for i, workload := range workloads {
+		statuses[i] = &workloadStatus{Workload: workload}
+	}
+	if err := bulk.Each(ctx, statuses, func(ctx context.Context, s *workloadStatus) error {
+		if err := s.read(ctx, remote); err != nil {
+			return fmt.Errorf("reading %s %s/%s: %w", s.Kind, s.Namespace, s.Name, err)
+		}
+		return nil
+	}); err != nil {
+		return found, err
+	}
+
 	var waiting []string
-	for _, workload := range workloads {
-		shortfall, awaited, err := shortfallOf(ctx, remote, w, workload, node, startedAt, now)
-		if err != nil {
-			return found, fmt.Errorf("reading %s %s/%s: %w", workload.Kind, workload.Namespace, workload.Name, err)
+	for _, s := range statuses {
+		shortfall, awaited := s.shortfall(node, startedAt, now)
+		if shortfall == "" || slices.Contains(waiting, shortfall) || len(waiting) == maxNames {
+			continue
 		}
-		if shortfall != "" && !slices.Contains(waiting, shortfall) {
-			waiting = append(waiting, shortfall)
-			found.Failing.add(node, startedAt, now, awaited...)
-			for _, pod := range awaited {
-				found.RecheckAt = wake.Earliest(found.RecheckAt, podstatus.SteadyAt(pod, 0))
-			}
-		}
-		if len(waiting) == maxNames {
-			break
+		waiting = append(waiting, shortfall)
+		w.Watch(podResource, s.Namespace, bulk.Select(s.Namespace, s.set.selector).Selector.String(), "")
+		w.Watch(s.set.resource(), s.Namespace, "", fields.OneTermEqualSelector("metadata.name", s.set.object.GetName()).String())
+		found.Failing.add(node, startedAt, now, awaited...)
+		for _, pod := range awaited {
+			found.RecheckAt = wake.Earliest(found.RecheckAt, podstatus.SteadyAt(pod, 0))
 		}
 	}
 	if found.Failing.Example != "" {
@@ -95,50 +106,53 @@ func WaitingWorkloads(ctx context.Context, w Workload, workloads []state.Workloa
 	return found, nil
 }
 
-func shortfallOf(ctx context.Context, remote client.Client, w Workload, workload state.Workload, node *corev1.Node, startedAt, now time.Time) (shortfall string, awaited []*corev1.Pod, err error) {
-	set, err := resolve(ctx, remote, workload)
-	if err != nil || set.replicas == 0 || set.object.GetDeletionTimestamp() != nil {
-		return "", nil, client.IgnoreNotFound(err)
-	}
-	selector, err := metav1.LabelSelectorAsSelector(set.selector)
-	if err != nil {
-		return "", nil, err
-	}
-	pods := &corev1.PodList{}
-	if err := remote.List(ctx, pods, client.InNamespace(workload.Namespace), client.MatchingLabelsSelector{Selector: selector}); err != nil {
-		return "", nil, err
-	}
+// workloadStatus is what was read of a workload. Its set wants no replicas if it is gone, or going.
+type workloadStatus struct {
+	state.Workload
+	set  podSet
+	pods []*corev1.Pod
+}
 
+func (s *workloadStatus) read(ctx context.Context, remote client.Client) error {
+	set, err := resolve(ctx, remote, s.Workload)
+	if err != nil || set.replicas == 0 || set.object.GetDeletionTimestamp() != nil {
+		return client.IgnoreNotFound(err)
+	}
+	pods, err := bulk.Pods(ctx, remote, []bulk.Selection{bulk.Select(s.Namespace, set.selector)})
+	s.set, s.pods = set, pods[s.Namespace]
+	return err
+}
+
+// shortfall returns "" if there is nothing to wait for.
+func (s *workloadStatus) shortfall(node *corev1.Node, startedAt, now time.Time) (shortfall string, awaited []*corev1.Pod) {
 	var ready, excused int32
-	for i := range pods.Items {
-		switch pod := &pods.Items[i]; {
+	for _, pod := range s.pods {
+		switch {
 		case podstatus.IsFinished(pod):
 			// Its kubelet may have refused it.
 			awaited = append(awaited, pod)
 		case pod.Spec.NodeName == node.Name:
 			// A StatefulSet cannot replace a pod that is still here, even a terminating one.
-			if !terminating(pod) || set.kind == "StatefulSet" {
+			if !terminating(pod) || s.set.kind == "StatefulSet" {
 				excused++
 			}
 		case terminating(pod):
 		case podstatus.IsSteady(pod, 0, now):
 			ready++
 		case unschedulable(pod), pod.CreationTimestamp.Time.Before(startedAt):
-			if set.ordered {
-				// The pods after it will not even be created.
-				return "", nil, nil
+			// The pods after one that is not Ready will not even be created.
+			if s.set.ordered && !podstatus.IsReady(pod) {
+				return "", nil
 			}
 			excused++
 		default:
 			awaited = append(awaited, pod)
 		}
 	}
-	if ready+excused >= set.replicas {
-		return "", nil, nil
+	if ready+excused >= s.set.replicas {
+		return "", nil
 	}
-	w.Watch(podResource, workload.Namespace, selector.String(), "")
-	w.Watch(set.resource(), workload.Namespace, "", fields.OneTermEqualSelector("metadata.name", set.object.GetName()).String())
-	return fmt.Sprintf("%s %s has %d of %d pods Ready elsewhere", set.kind, nameOf(set.object), ready, set.replicas), awaited, nil
+	return fmt.Sprintf("%s %s has %d of %d pods Ready elsewhere", s.set.kind, nameOf(s.set.object), ready, s.set.replicas), awaited
 }
 
 // unschedulable is the scheduler's verdict that a pod has nowhere to go, for lack of room or because its volume or
