@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
@@ -83,7 +84,8 @@ func TestAFixAfterAHaltWaitsForItsStepsButTheBadNodesDoNot(t *testing.T) {
 
 	e.must(e.Management.Edit(e.ctx, policy, func() { policy.Spec.Replacement.Freezes = nil }))
 	e.Eventually(latest(e, policy)).Should(And(haveRolloutWaiting(interlockv1.SoakingReason, "soaks until"), Not(haveCompleted())))
-	e.Expect(e.admin().interlock("status")).To(exitWith(0, "soak ░", "of 60m", "Check workloads: Passed"))
+	// The moved pods have to stay Ready for 10 seconds first.
+	e.Eventually(func() outcome { return e.admin().interlock("status") }).WithPolling(3 * time.Second).Should(exitWith(0, "soak ░", "of 60m", "Check workloads: Passed"))
 	e.Expect(e.admin().interlock("retry", e.Name)).To(exitWith(2, "is halted"))
 	e.Expect(e.operatorWith("viewer", "promoter").interlock("promote", e.Name)).To(exitWith(0, "Promoted MachineDeployment workers"))
 	e.Eventually(latest(e, policy)).Should(haveCompleted())

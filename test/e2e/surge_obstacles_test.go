@@ -60,7 +60,7 @@ func TestSurgeIsSkippedWhereThePodIsInItsOwnWay(t *testing.T) {
 		"its pod anti-affinity leaves a successor no Node", "its pod affinity leaves", "its topology spread constraint leaves",
 		"ResourceQuota cpu has no room", "its maxUnavailable lets all its replicas be down", "the annotation " + interlockv1.SurgeAnnotation + "=false",
 	}
-	e.Expect(e.admin().interlock("plan")).To(exitWith(0, append(obstacles, "/hostly has a single Ready pod, and surge keeps it serving")...))
+	e.Expect(e.admin().interlock("plan", "-o", "json")).To(exitWith(0, append(obstacles, "/hostly has a single Ready pod, and surge keeps it serving")...))
 
 	e.Eventually(e.node(e.servingMachine("b"))).Should(havePassed())
 	outages := e.watchOutages()

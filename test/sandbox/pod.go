@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,7 +34,11 @@ func (a *APIServer) EndPod(ctx context.Context, pod *corev1.Pod, exitCode int32,
 		ended := kubelettest.Life{EndsAt: ran, ExitCode: exitCode}.StatusAt(pod.CreationTimestamp.Time, ran)
 		status := ended.ContainerStatuses[0]
 		status.State.Terminated.Message = message
-		pod.Status.Phase, pod.Status.Conditions, pod.Status.ContainerStatuses = ended.Phase, ended.Conditions, nil
+		// A kubelet keeps the conditions that others have set, such as DisruptionTarget.
+		others := slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return slices.ContainsFunc(ended.Conditions, func(own corev1.PodCondition) bool { return own.Type == c.Type })
+		})
+		pod.Status.Phase, pod.Status.Conditions, pod.Status.ContainerStatuses = ended.Phase, append(others, ended.Conditions...), nil
 		for _, container := range pod.Spec.Containers {
 			status.Name, status.Image = container.Name, container.Image
 			pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, status)
