@@ -24,11 +24,14 @@ linters:
       rules:
         decisions-have-no-client:
           list-mode: lax
-          files: ["**/internal/{board,fleet,history,hold,inspect,lifecycle,podhealth,podstatus,readiness,replacement,rollout,stage}/*.go"]
+          files:
+            - "**/internal/{fleet,lifecycle,planner,readiness,rollout}/*.go"
+            - "**/internal/*/{board,history,hold,inspect,podhealth,podstatus,stage}/*.go"
+            - "!**/internal/controller/**"
           deny:
             - {pkg: sigs.k8s.io/controller-runtime/pkg/client, desc: return an effect and let a controller make the call}
             - {pkg: k8s.io/client-go, desc: return an effect and let a controller make the call}
-            - {pkg: github.com/capi-interlock/interlock/internal/load, desc: it reads through a client}
+            - {pkg: github.com/capi-interlock/interlock/internal/fleet/load, desc: it reads through a client}
             - {pkg: github.com/capi-interlock/interlock/internal/workload, desc: it reads through a client}
     staticcheck:
       dot-import-whitelist:

@@ -13,7 +13,7 @@ ARG TARGETOS TARGETARCH
 ARG VERSION=devel
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
-    -ldflags "-s -w -X github.com/capi-interlock/interlock/internal/version.release=$VERSION" -o /manager .
+    -ldflags "-s -w -X github.com/capi-interlock/interlock/internal/lib/version.release=$VERSION" -o /manager .
 
 FROM $RUNTIME_IMAGE
 LABEL org.opencontainers.image.source=https://github.com/capi-interlock/interlock

@@ -19,8 +19,8 @@ INSTALL_TOOLS := hack/tools.sh "$(INTERLOCK_TOOLS)"
 # and without kustomize's Go plugins, which would bring in the C linker.
 UNIT_FLAGS := -race -vet=off -gcflags=all=-dwarf=false -tags=kustomize_disable_go_plugin_support
 # These start no goroutine, and the race detector would only slow their simulations down.
-SIMULATED_PACKAGES := ./internal/lifecycle ./internal/podhealth ./internal/replacement
-UNIT_PACKAGES = $(shell go list ./... | grep -vE '/(internal/(lifecycle|podhealth|replacement)|test/(e2e|sandbox|demo|bench|chaos))(/|$$)')
+SIMULATED_PACKAGES := ./internal/lifecycle ./internal/rollout/podhealth ./internal/planner
+UNIT_PACKAGES = $(shell go list ./... | grep -vE '/(internal/(lifecycle|rollout/podhealth|planner)$$|test/(e2e|sandbox|demo|bench|chaos)(/|$$))')
 
 .PHONY: help
 help: ## List the targets
@@ -57,8 +57,8 @@ test-e2e: build tools ## Run the e2e tests on the sandbox (RUN=pattern picks som
 
 .PHONY: fuzz
 fuzz: ## Fuzz the parsers of windows and records, each for FUZZ_TIME
-	go test -run '^$$' -fuzz FuzzWindow -fuzztime $(FUZZ_TIME) ./internal/window
-	go test -run '^$$' -fuzz FuzzDamageIsNoticed -fuzztime $(FUZZ_TIME) ./internal/state
+	go test -run '^$$' -fuzz FuzzWindow -fuzztime $(FUZZ_TIME) ./internal/policy/window
+	go test -run '^$$' -fuzz FuzzDamageIsNoticed -fuzztime $(FUZZ_TIME) ./internal/record
 
 .PHONY: lint
 lint: ## Run go vet and golangci-lint

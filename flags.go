@@ -13,7 +13,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	capiflags "sigs.k8s.io/cluster-api/util/flags"
 
-	"github.com/capi-interlock/interlock/internal/endpoint"
+	"github.com/capi-interlock/interlock/internal/lib/endpoint"
 )
 
 // options are the manager's flags. Those that Cluster API's managers have too keep their names.

@@ -39,16 +39,16 @@ import (
 	maintenancecontroller "github.com/capi-interlock/interlock/internal/controller/maintenance"
 	policycontroller "github.com/capi-interlock/interlock/internal/controller/policy"
 	rolloutcontroller "github.com/capi-interlock/interlock/internal/controller/rollout"
-	"github.com/capi-interlock/interlock/internal/endpoint"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
 	"github.com/capi-interlock/interlock/internal/hook"
-	"github.com/capi-interlock/interlock/internal/kubeconfigs"
-	"github.com/capi-interlock/interlock/internal/lease"
+	"github.com/capi-interlock/interlock/internal/lib/endpoint"
+	"github.com/capi-interlock/interlock/internal/lib/lease"
+	"github.com/capi-interlock/interlock/internal/lib/version"
 	"github.com/capi-interlock/interlock/internal/lifecycle"
-	"github.com/capi-interlock/interlock/internal/load"
 	"github.com/capi-interlock/interlock/internal/metrics"
-	"github.com/capi-interlock/interlock/internal/version"
 	"github.com/capi-interlock/interlock/internal/webhook"
 	"github.com/capi-interlock/interlock/internal/workload"
+	"github.com/capi-interlock/interlock/internal/workload/kubeconfigs"
 )
 
 func main() {

@@ -11,11 +11,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/capi-interlock/interlock/internal/hold"
+	"github.com/capi-interlock/interlock/internal/status/hold"
 )
 
 const (
-	begin = "<!-- Written by `make generate` from internal/hold. -->\n"
+	begin = "<!-- Written by `make generate` from internal/status/hold. -->\n"
 	end   = "<!-- End of the written part. -->\n"
 
 	conditionsPage = "docs/reference/conditions.md"

@@ -4,7 +4,7 @@ SHORT_FAULTS := 30
 
 # The broken build lacks the rule that holds a Machine for its replacement.
 BROKEN_DIR := $(CURDIR)/bin/broken
-BROKEN_SOURCE := internal/replacement/plan.go
+BROKEN_SOURCE := internal/planner/plan.go
 
 .PHONY: chaos
 chaos: build tools bin/chaos ## Roll pools under faults and check the promises (SEED=1 FAULTS=500)

@@ -18,7 +18,7 @@ echo "$components" >"$release/addon-components.yaml"
 cp metadata.yaml "$release"
 go run ./hack/release/render chart "$image" "$version" >"$release/interlock-${version#v}.tgz"
 
-ldflags="-s -w -X github.com/capi-interlock/interlock/internal/version.release=$version"
+ldflags="-s -w -X github.com/capi-interlock/interlock/internal/lib/version.release=$version"
 for platform in "$@"; do
 	echo "Building the plugin for $platform" >&2
 	if [[ $platform == host ]]; then

@@ -11,9 +11,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/capi-interlock/interlock/internal/bulk"
-	"github.com/capi-interlock/interlock/internal/disruption"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/drain/disruption"
+	"github.com/capi-interlock/interlock/internal/lib/bulk"
+	"github.com/capi-interlock/interlock/internal/lib/text"
 )
 
 // refusalLasts is how long an eviction is not tried again while its budget allows none. It is tried all the same,

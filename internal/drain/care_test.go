@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/surge"
+	"github.com/capi-interlock/interlock/internal/drain/surge"
 )
 
 var hashed = labelled(appsv1.DefaultDeploymentUniqueLabelKey, "5d")

@@ -20,8 +20,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/wake"
+	"github.com/capi-interlock/interlock/internal/lib/wake"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machinedrainrules,verbs=get;list;watch
@@ -112,7 +112,7 @@ type Report struct {
 	Rehearsed bool
 	Message   string
 	// Workloads had serving pods on the Node.
-	Workloads []state.Workload
+	Workloads []record.Workload
 	// Failing is about the budgets that block the drain, and the successors that it waits for.
 	Failing   Failing
 	RecheckAt time.Time

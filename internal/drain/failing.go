@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
-	"github.com/capi-interlock/interlock/internal/bulk"
-	"github.com/capi-interlock/interlock/internal/podstatus"
-	"github.com/capi-interlock/interlock/internal/wake"
+	"github.com/capi-interlock/interlock/internal/lib/bulk"
+	"github.com/capi-interlock/interlock/internal/lib/podstatus"
+	"github.com/capi-interlock/interlock/internal/lib/wake"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/capi-interlock/interlock/internal/podstatus/kubelettest"
+	"github.com/capi-interlock/interlock/internal/lib/podstatus/kubelettest"
 )
 
 // unreadyOn is for a pod that was made as the drain began.

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	kubectldrain "k8s.io/kubectl/pkg/drain"
 
-	"github.com/capi-interlock/interlock/internal/surge"
+	"github.com/capi-interlock/interlock/internal/drain/surge"
 )
 
 // vetoed puts the pods that would be evicted through kubectl's filters, and reports whether they refuse any. Each

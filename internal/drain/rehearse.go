@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/capi-interlock/interlock/internal/bulk"
-	"github.com/capi-interlock/interlock/internal/surge"
+	"github.com/capi-interlock/interlock/internal/drain/surge"
+	"github.com/capi-interlock/interlock/internal/lib/bulk"
 )
 
 const (

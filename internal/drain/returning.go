@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
-	"github.com/capi-interlock/interlock/internal/placement"
-	"github.com/capi-interlock/interlock/internal/surge"
+	"github.com/capi-interlock/interlock/internal/drain/placement"
+	"github.com/capi-interlock/interlock/internal/drain/surge"
 )
 
 // returningPause is how long a returning pod is left alone. Without it, evicting and recreating would spin.

@@ -12,11 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/capi-interlock/interlock/internal/placement"
-	"github.com/capi-interlock/interlock/internal/podstatus"
+	"github.com/capi-interlock/interlock/internal/drain/placement"
+	"github.com/capi-interlock/interlock/internal/drain/surge"
+	"github.com/capi-interlock/interlock/internal/lib/podstatus"
 	"github.com/capi-interlock/interlock/internal/readiness"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/surge"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // Destinations says, by name, where a drain's pods should go.
@@ -30,7 +30,7 @@ type Fit struct {
 	// Misfit names a pod that fits no other Node, and what it lacks. It is empty if there is none.
 	Misfit string
 	// Workloads are those of the pods that would move.
-	Workloads []state.Workload
+	Workloads []record.Workload
 }
 
 // CheckFit looks at a Node that need not be cordoned. It leaves out the pods that get no successor on another Node.
@@ -105,14 +105,14 @@ func describeMisfits(misfits []placement.Needs, nodes []*corev1.Node) string {
 // Unplaced is a pod that waits for a Node.
 type Unplaced struct {
 	Name      string
-	Workload  state.Workload
+	Workload  record.Workload
 	CreatedAt time.Time
 	// Why is the scheduler's message. It is empty until that has tried.
 	Why string
 }
 
 // FindUnplaced returns the pods of these workloads that have no Node, by name, and has w watch for a change to that.
-func FindUnplaced(ctx context.Context, w Workload, workloads []state.Workload) ([]Unplaced, error) {
+func FindUnplaced(ctx context.Context, w Workload, workloads []record.Workload) ([]Unplaced, error) {
 	remote, err := w.Client()
 	if err != nil {
 		return nil, err

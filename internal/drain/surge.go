@@ -15,12 +15,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/bulk"
-	"github.com/capi-interlock/interlock/internal/disruption"
-	"github.com/capi-interlock/interlock/internal/placement"
-	"github.com/capi-interlock/interlock/internal/podstatus"
+	"github.com/capi-interlock/interlock/internal/drain/disruption"
+	"github.com/capi-interlock/interlock/internal/drain/placement"
+	"github.com/capi-interlock/interlock/internal/drain/surge"
+	"github.com/capi-interlock/interlock/internal/lib/bulk"
+	"github.com/capi-interlock/interlock/internal/lib/podstatus"
 	"github.com/capi-interlock/interlock/internal/readiness"
-	"github.com/capi-interlock/interlock/internal/surge"
 )
 
 // maxFollowed bounds the Deployments that one drain watches. It cannot end before those do, and each pass sees them all.

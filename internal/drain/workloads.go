@@ -16,12 +16,12 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/capi-interlock/interlock/internal/bulk"
-	"github.com/capi-interlock/interlock/internal/placement"
-	"github.com/capi-interlock/interlock/internal/podstatus"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/surge"
-	"github.com/capi-interlock/interlock/internal/wake"
+	"github.com/capi-interlock/interlock/internal/drain/placement"
+	"github.com/capi-interlock/interlock/internal/drain/surge"
+	"github.com/capi-interlock/interlock/internal/lib/bulk"
+	"github.com/capi-interlock/interlock/internal/lib/podstatus"
+	"github.com/capi-interlock/interlock/internal/lib/wake"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // maxWorkloads bounds the record of a Node's workloads. It is the kubelet's default limit on pods.
@@ -29,26 +29,26 @@ const maxWorkloads = 110
 
 // workloadsOf returns the controllers that will replace serving pods. A pod that was not Ready is no loss, and
 // waiting for its successor could take forever.
-func workloadsOf(pods []*corev1.Pod) []state.Workload {
-	var workloads []state.Workload
+func workloadsOf(pods []*corev1.Pod) []record.Workload {
+	var workloads []record.Workload
 	for _, pod := range pods {
 		if workload, replaces := workloadOf(pod); replaces && podstatus.IsReady(pod) {
 			workloads = append(workloads, workload)
 		}
 	}
-	slices.SortFunc(workloads, func(a, b state.Workload) int {
+	slices.SortFunc(workloads, func(a, b record.Workload) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
 	})
 	workloads = slices.Compact(workloads)
 	return workloads[:min(len(workloads), maxWorkloads)]
 }
 
-func workloadOf(pod *corev1.Pod) (_ state.Workload, found bool) {
+func workloadOf(pod *corev1.Pod) (_ record.Workload, found bool) {
 	owner := surge.ControllerOf(pod)
 	if owner == nil || owner.APIVersion != appsv1.SchemeGroupVersion.String() || (owner.Kind != "ReplicaSet" && owner.Kind != "StatefulSet") {
-		return state.Workload{}, false
+		return record.Workload{}, false
 	}
-	return state.Workload{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}, true
+	return record.Workload{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}, true
 }
 
 // Shortfall is what is left to wait for after a drain.
@@ -61,7 +61,7 @@ type Shortfall struct {
 }
 
 // WaitingWorkloads has w watch those that it waits for. Pods that are older than the drain are not its doing, and not waited for.
-func WaitingWorkloads(ctx context.Context, w Workload, workloads []state.Workload, node *corev1.Node, startedAt, now time.Time) (found Shortfall, err error) {
+func WaitingWorkloads(ctx context.Context, w Workload, workloads []record.Workload, node *corev1.Node, startedAt, now time.Time) (found Shortfall, err error) {
 	if len(workloads) == 0 {
 		return found, nil
 	}
@@ -108,7 +108,7 @@ func WaitingWorkloads(ctx context.Context, w Workload, workloads []state.Workloa
 
 // workloadStatus is what was read of a workload. Its set wants no replicas if it is gone, or going.
 type workloadStatus struct {
-	state.Workload
+	record.Workload
 	set  podSet
 	pods []*corev1.Pod
 }
@@ -176,7 +176,7 @@ func (s podSet) resource() schema.GroupVersionResource {
 }
 
 // resolve goes from a ReplicaSet on to its Deployment, which may have moved to another ReplicaSet since the drain.
-func resolve(ctx context.Context, remote client.Client, workload state.Workload) (podSet, error) {
+func resolve(ctx context.Context, remote client.Client, workload record.Workload) (podSet, error) {
 	key := client.ObjectKey{Namespace: workload.Namespace, Name: workload.Name}
 	if workload.Kind == "StatefulSet" {
 		set := &appsv1.StatefulSet{}

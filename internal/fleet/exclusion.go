@@ -8,9 +8,9 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // OverCap takes the Machines that ask to be excluded, each with its rules, and returns those for which exclude.max
@@ -26,7 +26,7 @@ func (f *Fleet) OverCap(asking map[*Member]policy.Exclusion) (over []*Member) {
 			return 2
 		}
 	}
-	granted := map[state.Owner]int{}
+	granted := map[record.Owner]int{}
 	for _, m := range slices.SortedFunc(maps.Keys(asking), func(a, b *Member) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Name, b.Name)) }) {
 		size := 0
 		if pool := f.Pools[m.Owner]; pool != nil {

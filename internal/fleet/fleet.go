@@ -11,11 +11,11 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
+	"github.com/capi-interlock/interlock/internal/planner"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/replacement"
-	"github.com/capi-interlock/interlock/internal/stage"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // Objects is what a Fleet is made from. It may share memory with a cache, and must not be changed.
@@ -35,17 +35,17 @@ type Fleet struct {
 	// Members are the Machines, by name.
 	Members []*Member
 	// Pools are the owners that exist and are not being deleted.
-	Pools map[state.Owner]*Pool
+	Pools map[record.Owner]*Pool
 }
 
 // Member is one Machine of a Fleet.
 type Member struct {
 	*clusterv1.Machine
-	Record   state.Machine
+	Record   record.Machine
 	Stage    stage.Stage
 	Policies policy.Set
 	// Owner is the MachineDeployment rather than its MachineSet, and outlasts being set aside.
-	Owner state.Owner
+	Owner record.Owner
 	// Set is its MachineSet, if it has one now.
 	Set *clusterv1.MachineSet
 	// Outdated is set when the owner wants another template, or did when the Machine was deleted.
@@ -54,8 +54,8 @@ type Member struct {
 
 // NewMember fills in what a Machine says of itself.
 func NewMember(machine *clusterv1.Machine) *Member {
-	record, err := state.Read[state.Machine](machine)
-	return &Member{Machine: machine, Record: record, Stage: stage.Of(machine, err != nil)}
+	stored, err := record.Read[record.Machine](machine)
+	return &Member{Machine: machine, Record: stored, Stage: stage.Of(machine, err != nil)}
 }
 
 // Revision names the template that the Machine was made from, if that can be told.
@@ -68,15 +68,15 @@ func (m *Member) Revision() string {
 
 // New puts the objects together.
 func New(objects Objects) *Fleet {
-	f := &Fleet{Objects: objects, Pools: map[state.Owner]*Pool{}}
+	f := &Fleet{Objects: objects, Pools: map[record.Owner]*Pool{}}
 	sets := map[string]*clusterv1.MachineSet{}
 	for i := range objects.Sets {
 		sets[objects.Sets[i].Name] = &objects.Sets[i]
 	}
 	for i := range objects.Machines {
 		m := NewMember(&objects.Machines[i])
-		machine, record := m.Machine, m.Record
-		m.Policies = objects.Policies.Governing(objects.Cluster, machine, record)
+		machine, stored := m.Machine, m.Record
+		m.Policies = objects.Policies.Governing(objects.Cluster, machine, stored)
 		m.Owner = controllerOf(machine)
 		if set := sets[m.Owner.Name]; set != nil && m.Owner.Kind == machineSetKind {
 			m.Set = set
@@ -84,8 +84,8 @@ func New(objects Objects) *Fleet {
 				m.Owner = deployment
 			}
 		}
-		if record.SetAside != nil {
-			m.Owner = record.SetAside.Owner
+		if stored.SetAside != nil {
+			m.Owner = stored.SetAside.Owner
 		}
 		f.Members = append(f.Members, m)
 	}
@@ -144,7 +144,7 @@ func (f *Fleet) Cause(m *Member) interlockv1.DeletionCause {
 		return m.Record.SetAside.Cause
 	case inspect.IsUnhealthy(m.Machine):
 		return interlockv1.CauseRemediation
-	case m.Owner == (state.Owner{}):
+	case m.Owner == (record.Owner{}):
 		return interlockv1.CauseManual
 	case pool == nil:
 		return interlockv1.CauseScaleDown
@@ -154,7 +154,7 @@ func (f *Fleet) Cause(m *Member) interlockv1.DeletionCause {
 		surplus = pool.sizes[m.Set.Name] > int(ptr.Deref(m.Set.Spec.Replicas, 0))
 	}
 	switch {
-	case m.Outdated && (pool.Kind != replacement.OnDelete || len(pool.Members) <= pool.Desired):
+	case m.Outdated && (pool.Kind != planner.OnDelete || len(pool.Members) <= pool.Desired):
 		return interlockv1.CauseRollout
 	case surplus:
 		return interlockv1.CauseScaleDown
@@ -163,9 +163,9 @@ func (f *Fleet) Cause(m *Member) interlockv1.DeletionCause {
 	}
 }
 
-func controllerOf(object metav1.Object) state.Owner {
+func controllerOf(object metav1.Object) record.Owner {
 	if ref := metav1.GetControllerOfNoCopy(object); ref != nil && ref.Kind != clusterv1.ClusterKind {
-		return state.Owner{Kind: ref.Kind, Name: ref.Name}
+		return record.Owner{Kind: ref.Kind, Name: ref.Name}
 	}
-	return state.Owner{}
+	return record.Owner{}
 }

@@ -11,8 +11,8 @@ import (
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
 	. "github.com/capi-interlock/interlock/internal/fleet/fleettest"
-	"github.com/capi-interlock/interlock/internal/replacement"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/planner"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 func with(objects fleet.Objects, change func(*fleet.Objects)) fleet.Objects {
@@ -22,20 +22,20 @@ func with(objects fleet.Objects, change func(*fleet.Objects)) fleet.Objects {
 
 func TestPools(t *testing.T) {
 	a, b, fresh := Machine("a", "v1", Deleted), Machine("b", "v1"), Machine("new", "v2")
-	rolling := replacement.Pool{Kind: replacement.Rolling, Desired: 2, MaxUnavailable: 1}
+	rolling := planner.Pool{Kind: planner.Rolling, Desired: 2, MaxUnavailable: 1}
 	due := rolling
 	due.Due = true
 	for name, tc := range map[string]struct {
 		objects fleet.Objects
-		want    replacement.Pool
+		want    planner.Pool
 	}{
 		"room for the surge":           {Rollout(2, 0, a, b), due},
 		"no new set yet":               {with(Rollout(2, 0, a, b), func(o *fleet.Objects) { o.Sets = o.Sets[:1] }), due},
 		"paused":                       {with(Rollout(2, 0, a, b), func(o *fleet.Objects) { o.Deployments[0].Spec.Paused = ptr.To(true) }), rolling},
 		"a held Machine takes it":      {Rollout(1, 1, a, b, fresh), rolling},
 		"one set aside gives it back":  {Rollout(1, 1, Machine("a", "v1", Deleted, SetAside), b, fresh), due},
-		"OnDelete has no surge":        {with(Rollout(2, 0, a, b), OnDelete), replacement.Pool{Kind: replacement.OnDelete, Desired: 2}},
-		"OnDelete refills what's gone": {with(Rollout(2, 0, b), OnDelete), replacement.Pool{Kind: replacement.OnDelete, Desired: 2, Due: true}},
+		"OnDelete has no surge":        {with(Rollout(2, 0, a, b), OnDelete), planner.Pool{Kind: planner.OnDelete, Desired: 2}},
+		"OnDelete refills what's gone": {with(Rollout(2, 0, b), OnDelete), planner.Pool{Kind: planner.OnDelete, Desired: 2, Due: true}},
 	} {
 		t.Run(name, func(t *testing.T) { NewWithT(t).Expect(fleet.New(tc.objects).Pools[Workers].Pool).To(Equal(tc.want)) })
 	}
@@ -46,30 +46,30 @@ func TestPools(t *testing.T) {
 	t.Run("a MachineSet of its own", func(t *testing.T) {
 		g := NewWithT(t)
 		f := fleet.New(with(Rollout(2, 0, a), func(o *fleet.Objects) { o.Sets[0].OwnerReferences = nil }))
-		owner := state.Owner{Kind: "MachineSet", Name: "v1"}
+		owner := record.Owner{Kind: "MachineSet", Name: "v1"}
 		g.Expect(f.Member("a").Owner).To(Equal(owner))
-		g.Expect(f.Pools[owner].Pool).To(Equal(replacement.Pool{Kind: replacement.OnDelete, Desired: 2, Due: true}))
+		g.Expect(f.Pools[owner].Pool).To(Equal(planner.Pool{Kind: planner.OnDelete, Desired: 2, Due: true}))
 	})
 }
 
 func TestControlPlaneCreatesNothingWhileAMachineIsDeleting(t *testing.T) {
 	g := NewWithT(t)
-	owner := state.Owner{Kind: "KubeadmControlPlane", Name: "cp"}
+	owner := record.Owner{Kind: "KubeadmControlPlane", Name: "cp"}
 	cluster := &clusterv1.Cluster{}
 	cluster.Spec.ControlPlaneRef = clusterv1.ContractVersionedObjectReference{APIGroup: "cp", Kind: owner.Kind, Name: owner.Name}
 	cluster.Status.ControlPlane = &clusterv1.ClusterControlPlaneStatus{DesiredReplicas: ptr.To[int32](3)}
 	member := clusterv1.Machine{ObjectMeta: OwnedBy("a", owner.Kind, owner.Name)}
-	pool := func() replacement.Pool {
+	pool := func() planner.Pool {
 		return fleet.New(fleet.Objects{Cluster: cluster, Machines: []clusterv1.Machine{member}}).Pools[owner].Pool
 	}
-	g.Expect(pool()).To(Equal(replacement.Pool{Kind: replacement.ControlPlane, Desired: 3, Due: true}))
+	g.Expect(pool()).To(Equal(planner.Pool{Kind: planner.ControlPlane, Desired: 3, Due: true}))
 	Deleted(&member)
 	g.Expect(pool().Due).To(BeFalse())
 }
 
 func TestOutdatedAndCause(t *testing.T) {
 	b, c := Machine("b", "v2"), Machine("c", "v2")
-	recorded := Recording(state.Machine{Deletion: &state.Deletion{Outdated: true, Cause: interlockv1.CauseRollout}})
+	recorded := Recording(record.Machine{Deletion: &record.Deletion{Outdated: true, Cause: interlockv1.CauseRollout}})
 	for name, tc := range map[string]struct {
 		objects  fleet.Objects
 		outdated bool

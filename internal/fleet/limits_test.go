@@ -10,11 +10,11 @@ import (
 	"github.com/capi-interlock/interlock/internal/fleet"
 	. "github.com/capi-interlock/interlock/internal/fleet/fleettest"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 func TestOverCap(t *testing.T) {
-	leftRunning := Recording(state.Machine{SetAside: &state.SetAside{Owner: Workers, Outdated: true, ForExclusion: true}})
+	leftRunning := Recording(record.Machine{SetAside: &record.SetAside{Owner: Workers, Outdated: true, ForExclusion: true}})
 	f := fleet.New(Rollout(3, 1,
 		Machine("a-new", "v2"), Machine("b-marked", "v1", Annotated(clusterv1.DeleteMachineAnnotation, "")),
 		Machine("c", "v1"), Machine("d", "v1"), Machine("e-kept", "v1", Deleted, leftRunning)))
@@ -35,7 +35,7 @@ func TestOverCap(t *testing.T) {
 
 func TestPreflightWarning(t *testing.T) {
 	const from, to = "v1.33.0", "v1.34.0"
-	controlPlane := state.Owner{Kind: "KubeadmControlPlane", Name: "cp"}
+	controlPlane := record.Owner{Kind: "KubeadmControlPlane", Name: "cp"}
 	at := func(version string) Trait { return func(m *clusterv1.Machine) { m.Spec.Version = version } }
 	member := func(m *clusterv1.Machine) { m.OwnerReferences[0].Kind = controlPlane.Kind }
 	poolOfAClass := func(o *fleet.Objects) {
@@ -45,7 +45,7 @@ func TestPreflightWarning(t *testing.T) {
 		o.Deployments = append(o.Deployments, *other)
 	}
 	for name, tc := range map[string]struct {
-		held   state.Owner
+		held   record.Owner
 		change func(*fleet.Objects)
 		// stopped is empty if nothing is.
 		stopped string

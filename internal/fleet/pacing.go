@@ -11,10 +11,10 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+	"github.com/capi-interlock/interlock/internal/planner"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/replacement"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const (
@@ -47,7 +47,7 @@ func (f *Fleet) whyNoPart(pool *Pool) string {
 		return ""
 	case kind == machineSetKind:
 		return "it has no rollouts"
-	case pool.Kind != replacement.ControlPlane:
+	case pool.Kind != planner.ControlPlane:
 		return "its provider replaces its Machines"
 	case f.Cluster.Spec.ControlPlaneRef.APIGroup != controlPlaneGroup:
 		return "Interlock cannot read its API group"
@@ -72,7 +72,7 @@ func (f *Fleet) GoesFirst() bool {
 }
 
 // PacingOf adds up the policies of all of an owner's Machines, since a pool rolls as one.
-func (f *Fleet) PacingOf(owner state.Owner) policy.Pacing {
+func (f *Fleet) PacingOf(owner record.Owner) policy.Pacing {
 	governing := sets.New[string]()
 	for _, m := range f.Members {
 		if m.Owner == owner {
@@ -83,15 +83,15 @@ func (f *Fleet) PacingOf(owner state.Owner) policy.Pacing {
 }
 
 // RolloutOf returns the record of a pool's rollout, if that is under way and is to the pool's template as it is now.
-func (f *Fleet) RolloutOf(pool *Pool) (_ state.Rollout, underWay bool) {
-	record, _ := state.Read[state.Cluster](f.Cluster) // a damaged record has no rollouts
-	rollout, known := record.Pacing.Rollouts[pool.Owner.String()]
+func (f *Fleet) RolloutOf(pool *Pool) (_ record.Rollout, underWay bool) {
+	stored, _ := record.Read[record.Cluster](f.Cluster) // a damaged record has no rollouts
+	rollout, known := stored.Pacing.Rollouts[pool.Owner.String()]
 	current := rollout.Revision.Name == pool.Revision
-	if pool.Kind == replacement.ControlPlane {
+	if pool.Kind == planner.ControlPlane {
 		current = !slices.ContainsFunc(pool.Members, func(m *Member) bool { return m.Outdated && rollout.Revision.Made(m.Name, "") })
 	}
 	if !known || !current || rollout.Finished || !rollout.Replaces {
-		return state.Rollout{}, false
+		return record.Rollout{}, false
 	}
 	return rollout, true
 }
@@ -103,7 +103,7 @@ func (f *Fleet) Basis(pool *Pool) string {
 	for _, p := range f.Policies {
 		parts = append(parts, p.Name, p.Generation)
 	}
-	if pool.Kind == replacement.ControlPlane {
+	if pool.Kind == planner.ControlPlane {
 		for _, m := range pool.Members {
 			if !m.Outdated && !m.Stage.Deleting() {
 				parts = append(parts, m.Name)

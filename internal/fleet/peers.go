@@ -4,13 +4,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
-	"github.com/capi-interlock/interlock/internal/replacement"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/planner"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // Peers is about the other Machines of one Machine's owner. It names them by their Nodes.
 type Peers struct {
-	Owner state.Owner
+	Owner record.Owner
 	// Revision names the owner's current template, if that can be told.
 	Revision string
 	// New are up to date and staying. Going are outdated or deleting, and not excluded.
@@ -28,7 +28,7 @@ func (f *Fleet) PeersOf(name string, nodeOf func(*clusterv1.Machine) (*corev1.No
 	pool := f.Pools[own.Owner]
 	peers := Peers{Owner: own.Owner, Revision: pool.Revision}
 	for _, m := range f.Members {
-		if m == own || m.Owner != own.Owner || replacement.AsideOf(m.Record) == replacement.ForExclusion {
+		if m == own || m.Owner != own.Owner || planner.AsideOf(m.Record) == planner.ForExclusion {
 			continue
 		}
 		node, err := nodeOf(m.Machine)

@@ -6,8 +6,8 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/core/reconcilers/machinedeployment/mdutil"
 
-	"github.com/capi-interlock/interlock/internal/replacement"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/planner"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const (
@@ -18,8 +18,8 @@ const (
 
 // Pool is an owner of Machines.
 type Pool struct {
-	replacement.Pool
-	Owner state.Owner
+	planner.Pool
+	Owner record.Owner
 	// Members are the Machines that the owner sees, deleting ones included.
 	Members []*Member
 	// Generation is the owner's, and Version that of its template. A control plane has neither.
@@ -38,14 +38,14 @@ type Pool struct {
 }
 
 func (f *Fleet) addPools() {
-	members := map[state.Owner][]*Member{}
+	members := map[record.Owner][]*Member{}
 	for _, m := range f.Members {
 		if m.Record.SetAside == nil {
 			members[m.Owner] = append(members[m.Owner], m)
 		}
 	}
 	add := func(kind string, object metav1.Object, replicas *int32, template clusterv1.MachineTemplateSpec) *Pool {
-		owner := state.Owner{Kind: kind, Name: object.GetName()}
+		owner := record.Owner{Kind: kind, Name: object.GetName()}
 		pool := &Pool{Owner: owner, Members: members[owner], TemplateLabels: template.Labels, sizes: map[string]int{}}
 		pool.Generation, pool.Version, pool.Release = object.GetGeneration(), template.Spec.Version, ReleaseOf(template.Annotations)
 		pool.Desired = int(ptr.Deref(replicas, 0))
@@ -61,7 +61,7 @@ func (f *Fleet) addPools() {
 		return pool
 	}
 
-	setsOf := map[state.Owner][]*clusterv1.MachineSet{}
+	setsOf := map[record.Owner][]*clusterv1.MachineSet{}
 	for i := range f.Sets {
 		set := &f.Sets[i]
 		if owner := controllerOf(set); owner.Kind == machineDeploymentKind {
@@ -69,7 +69,7 @@ func (f *Fleet) addPools() {
 			continue
 		}
 		pool := add(machineSetKind, set, set.Spec.Replicas, set.Spec.Template)
-		pool.Kind, pool.Selector = replacement.OnDelete, set.Spec.Selector
+		pool.Kind, pool.Selector = planner.OnDelete, set.Spec.Selector
 	}
 	for i := range f.Deployments {
 		deployment := &f.Deployments[i]
@@ -85,7 +85,7 @@ func (f *Fleet) addPools() {
 
 // follow works out a MachineDeployment's next move with Cluster API's own arithmetic.
 func (p *Pool) follow(deployment *clusterv1.MachineDeployment, sets []*clusterv1.MachineSet) {
-	p.Kind, p.Selector = replacement.OnDelete, deployment.Spec.Selector
+	p.Kind, p.Selector = planner.OnDelete, deployment.Spec.Selector
 	current, _, _, _ := mdutil.FindNewAndOldMachineSets(deployment, sets, metav1.Now())
 	if current != nil {
 		p.Revision = current.Name
@@ -93,13 +93,13 @@ func (p *Pool) follow(deployment *clusterv1.MachineDeployment, sets []*clusterv1
 	if !mdutil.IsRollingUpdate(deployment) || deployment.Spec.Replicas == nil {
 		return
 	}
-	p.Kind, p.MaxUnavailable = replacement.Rolling, int(mdutil.MaxUnavailable(*deployment))
+	p.Kind, p.MaxUnavailable = planner.Rolling, int(mdutil.MaxUnavailable(*deployment))
 
-	surge := replacement.Surge{
+	surge := planner.Surge{
 		Desired: p.Desired, MaxSurge: int(mdutil.MaxSurge(*deployment)), Paused: ptr.Deref(deployment.Spec.Paused, false),
 	}
 	for _, set := range sets {
-		surge.Sets = append(surge.Sets, replacement.Set{
+		surge.Sets = append(surge.Sets, planner.Set{
 			Wanted: int(ptr.Deref(set.Spec.Replicas, 0)), Size: p.sizes[set.Name], Current: set == current,
 		})
 	}
@@ -107,14 +107,14 @@ func (p *Pool) follow(deployment *clusterv1.MachineDeployment, sets []*clusterv1
 }
 
 // addControlPlane goes by the Cluster's status, which holds for every control plane provider.
-func (f *Fleet) addControlPlane(members map[state.Owner][]*Member) {
+func (f *Fleet) addControlPlane(members map[record.Owner][]*Member) {
 	ref, status := f.Cluster.Spec.ControlPlaneRef, f.Cluster.Status.ControlPlane
-	owner := state.Owner{Kind: ref.Kind, Name: ref.Name}
+	owner := record.Owner{Kind: ref.Kind, Name: ref.Name}
 	if !ref.IsDefined() || len(members[owner]) == 0 {
 		return
 	}
 	pool := &Pool{Owner: owner, Members: members[owner]}
-	pool.Kind, pool.Desired = replacement.ControlPlane, len(pool.Members)
+	pool.Kind, pool.Desired = planner.ControlPlane, len(pool.Members)
 	if status != nil && status.DesiredReplicas != nil {
 		pool.Desired = int(*status.DesiredReplicas)
 	}

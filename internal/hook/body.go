@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/expression"
+	"github.com/capi-interlock/interlock/internal/lib/expression"
 )
 
 const bodyKeyPrefix = "body."

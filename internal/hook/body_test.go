@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 type received struct {
@@ -44,7 +44,7 @@ func TestABodyIsSentAsJSON(t *testing.T) {
 	} {
 		r, requests := sending(t, "put", body, http.StatusOK)
 		r.Machine.Annotations["note"] = `", "admin": true` + "\n"
-		r.Expect(r.call()).To(done(state.HookSucceeded), body)
+		r.Expect(r.call()).To(done(record.HookSucceeded), body)
 		r.Expect(<-requests).To(And(HaveField("Method", "PUT"), HaveField("Body", MatchJSON(want)), HaveField("Header", Not(HaveKey("Body.key")))))
 	}
 }
@@ -67,7 +67,7 @@ func TestABodyWaitsForANodeThatCannotBeRead(t *testing.T) {
 	r.Node, r.Machine.Status.NodeRef.Name = nil, "n1"
 	r.Expect(r.settle()).To(held(running, "the Node cannot be read"))
 	r.NodeDead = true
-	r.Expect(r.call()).To(done(state.HookSucceeded))
+	r.Expect(r.call()).To(done(record.HookSucceeded))
 	r.Expect((<-requests).Body).To(MatchJSON(`["n1", {}]`))
 }
 
@@ -78,7 +78,7 @@ func TestAGetHasNoBody(t *testing.T) {
 }
 
 func TestSuccessCodes(t *testing.T) {
-	for code, want := range map[int]state.HookResult{202: state.HookSucceeded, 404: state.HookSucceeded, 200: state.HookFailed, 400: state.HookFailed, 503: ""} {
+	for code, want := range map[int]record.HookResult{202: record.HookSucceeded, 404: record.HookSucceeded, 200: record.HookFailed, 400: record.HookFailed, 503: ""} {
 		r, _ := sending(t, "", "", code)
 		r.Hook.Spec.HTTP.SuccessCodes = []int32{202, 404}
 		r.Expect(r.call().Run.Result).To(Equal(want), "status %d", code)
@@ -90,9 +90,9 @@ func TestSuccessCodes(t *testing.T) {
 func TestTheTimelineIsTheSameInEachRequest(t *testing.T) {
 	r, requests := sending(t, "", "facts.timeline", http.StatusServiceUnavailable)
 	ago := func(d time.Duration) metav1.Time { return metav1.NewTime(r.clock.Now().Add(-d)) }
-	r.Phase, r.Timeline = interlockv1.PhasePostTerminate, []state.Step{{At: ago(time.Hour), Reason: "Draining"}, {At: ago(time.Minute), Reason: "Released"}}
+	r.Phase, r.Timeline = interlockv1.PhasePostTerminate, []record.Step{{At: ago(time.Hour), Reason: "Draining"}, {At: ago(time.Minute), Reason: "Released"}}
 	r.call()
-	r.Timeline = append(r.Timeline, state.Step{At: ago(0), Reason: running, WaitsFor: r.Name})
+	r.Timeline = append(r.Timeline, record.Step{At: ago(0), Reason: running, WaitsFor: r.Name})
 	r.clock.Step(time.Second)
 	r.call()
 	r.Expect([]received{<-requests, <-requests}).To(HaveEach(HaveField("Body", MatchJSON(

@@ -11,9 +11,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/endpoint"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/lib/endpoint"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const (
@@ -40,7 +40,7 @@ type calls struct {
 	byMachine map[client.ObjectKey]map[string]*call
 }
 
-func (s *step) callKey() string { return state.HookKey(s.Phase, s.Name) }
+func (s *step) callKey() string { return record.HookKey(s.Phase, s.Name) }
 
 type httpKind struct {
 	plain
@@ -89,7 +89,7 @@ func (k httpKind) look(ctx context.Context, s *step) sighting {
 	}
 	body, err := k.body(ctx, s, forBody)
 	if err != nil {
-		return sighting{result: state.HookFailed, detail: "spec.http.body: " + err.Error()}
+		return sighting{result: record.HookFailed, detail: "spec.http.body: " + err.Error()}
 	}
 	if !s.expired() {
 		s.startCall(ctx, message{target, Method(k.spec), body, s.idempotencyKey(), k.spec.SuccessCodes}, last)

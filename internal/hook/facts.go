@@ -10,7 +10,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/history"
+	"github.com/capi-interlock/interlock/internal/status/history"
 )
 
 // facts are what a hook is told. They are the body of an http hook, and the environment of a Job.

@@ -1,4 +1,4 @@
-// Package hook runs MachineHooks, one short step at a time. A step acts only on what the stored state.HookRun already
+// Package hook runs MachineHooks, one short step at a time. A step acts only on what the stored record.HookRun already
 // announces, and undoes only what that record says is over, so repeating a step or losing its result is harmless.
 package hook
 
@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/endpoint"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/lib/endpoint"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // +kubebuilder:rbac:groups=interlock.cluster.x-k8s.io,resources=machinehooks,verbs=get;list;watch
@@ -62,7 +62,7 @@ type Request struct {
 	// Hook is nil if there is no such MachineHook.
 	Hook  *interlockv1.MachineHook
 	Phase interlockv1.HookPhase
-	// Scope is for readiness runs: see state.HookRun.
+	// Scope is for readiness runs: see record.HookRun.
 	Scope string
 	// Cluster may be nil in a teardown.
 	Cluster *clusterv1.Cluster
@@ -75,16 +75,16 @@ type Request struct {
 	Cause        interlockv1.DeletionCause
 	DrainOutcome string
 	// Timeline is the deletion's.
-	Timeline []state.Step
+	Timeline []record.Step
 	Workload Workload
 	// Run is as last stored, never the unstored result of an earlier step.
-	Run state.HookRun
+	Run record.HookRun
 }
 
 // Progress is the result of a step.
 type Progress struct {
 	// Run is for the caller to store.
-	Run state.HookRun
+	Run record.HookRun
 	// Done means that the Machine may move on. For readiness, it means that the hook succeeded.
 	Done bool
 	// Again asks for the next step as soon as Run is stored.

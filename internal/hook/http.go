@@ -14,8 +14,8 @@ import (
 
 	"k8s.io/utils/clock"
 
-	"github.com/capi-interlock/interlock/internal/endpoint"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/lib/endpoint"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 
 // answer is what one request came to. With no result, it is to be repeated.
 type answer struct {
-	result     state.HookResult
+	result     record.HookResult
 	detail     string
 	retryAfter time.Duration
 }
@@ -44,7 +44,7 @@ func (m message) send(ctx context.Context, guard endpoint.Guard, clock clock.Pas
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, m.method, m.target.URL, bytes.NewReader(m.body))
 	if err != nil {
-		return answer{result: state.HookFailed, detail: "the URL or the method is not valid"}
+		return answer{result: record.HookFailed, detail: "the URL or the method is not valid"}
 	}
 	if m.body != nil {
 		request.Header.Set("Content-Type", "application/json")
@@ -54,7 +54,7 @@ func (m message) send(ctx context.Context, guard endpoint.Guard, clock clock.Pas
 
 	response, err := m.target.Send(request, guard)
 	if errors.Is(err, endpoint.ErrDenied) {
-		return answer{result: state.HookFailed, detail: endpoint.Describe(err)}
+		return answer{result: record.HookFailed, detail: endpoint.Describe(err)}
 	} else if err != nil {
 		return answer{detail: endpoint.Describe(err)}
 	}
@@ -71,22 +71,22 @@ func (m message) answerOf(response *http.Response, now time.Time) answer {
 	a := answer{detail: strings.TrimSpace(fmt.Sprintf("the endpoint answered %d %s", code, http.StatusText(code)))}
 	switch {
 	case slices.Contains(m.successCodes, int32(code)):
-		a.result = state.HookSucceeded
+		a.result = record.HookSucceeded
 	case code == http.StatusAccepted, code == http.StatusRequestTimeout, code == http.StatusTooManyRequests, code >= 500:
 		a.retryAfter = retryAfter(response.Header.Get("Retry-After"), now)
 		if code == http.StatusAccepted {
 			a.detail += ", so it is asked again. If that means success, add 202 to spec.http.successCodes"
 		}
 	case code >= 200 && code < 300 && len(m.successCodes) > 0:
-		a.result = state.HookFailed
+		a.result = record.HookFailed
 		a.detail += ", which is not among spec.http.successCodes"
 	case code >= 200 && code < 300:
-		a.result = state.HookSucceeded
+		a.result = record.HookSucceeded
 	case code >= 300 && code < 400:
-		a.result = state.HookFailed
+		a.result = record.HookFailed
 		a.detail += ", and redirects are not followed"
 	default:
-		a.result = state.HookFailed
+		a.result = record.HookFailed
 	}
 	return a
 }

@@ -14,8 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/endpoint"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/lib/endpoint"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 func httpRig(t *testing.T, handler http.HandlerFunc) *rig {
@@ -33,9 +33,9 @@ func (r *rig) call() Progress {
 }
 
 func TestStatusCodes(t *testing.T) {
-	for code, want := range map[int]state.HookResult{
-		200: state.HookSucceeded, 204: state.HookSucceeded, 202: "", 408: "", 429: "", 500: "", 503: "",
-		307: state.HookFailed, 400: state.HookFailed, 404: state.HookFailed,
+	for code, want := range map[int]record.HookResult{
+		200: record.HookSucceeded, 204: record.HookSucceeded, 202: "", 408: "", 429: "", 500: "", 503: "",
+		307: record.HookFailed, 400: record.HookFailed, 404: record.HookFailed,
 	} {
 		r := httpRig(t, func(w http.ResponseWriter, request *http.Request) {
 			if request.URL.Path != "/elsewhere" {
@@ -70,8 +70,8 @@ func TestRetriesKeepTheirKeyAndTheirDistance(t *testing.T) {
 	r.clock.Step(time.Second)
 	r.settle()
 	r.Eventually(r.woken, 10*time.Second).Should(Receive())
-	r.Expect(r.try()).To(done(state.HookSucceeded))
-	r.Expect(r.step()).To(done(state.HookSucceeded), "a result that was not stored is not lost")
+	r.Expect(r.try()).To(done(record.HookSucceeded))
+	r.Expect(r.step()).To(done(record.HookSucceeded), "a result that was not stored is not lost")
 
 	r.Expect(keys).To(HaveLen(4))
 	first := <-keys
@@ -134,7 +134,7 @@ func TestSecretSuppliesURLHeadersAndCA(t *testing.T) {
 	secret.Data["ca.crt"] = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	r.Expect(r.management.Update(t.Context(), secret)).To(Succeed())
 	r.clock.Step(time.Second)
-	r.Expect(r.call()).To(done(state.HookSucceeded))
+	r.Expect(r.call()).To(done(record.HookSucceeded))
 	r.Expect(<-bodies).To(And(
 		HaveKeyWithValue("text", "Machine team/m1 of Cluster prod is about to be terminated (Node: n1, cause: Manual, drain: Drained)"),
 		HaveKeyWithValue("providerID", "sim://m1"),

@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // podRecheck is how often a Job without a Ready pod is asked why. The Job itself does not change while its pod is stuck.
@@ -72,11 +72,11 @@ func (k jobKind) look(ctx context.Context, s *step) sighting {
 	}
 	switch {
 	case err == nil && !s.owns(job):
-		return sighting{result: state.HookFailed, detail: s.jobTitle() + " is not this hook's"}
+		return sighting{result: record.HookFailed, detail: s.jobTitle() + " is not this hook's"}
 	case jobCondition(job, batchv1.JobComplete) != nil:
-		return sighting{result: state.HookSucceeded}
+		return sighting{result: record.HookSucceeded}
 	case s.needsDeadNode():
-		return sighting{result: state.HookSkipped, detail: nodeGone}
+		return sighting{result: record.HookSkipped, detail: nodeGone}
 	case client.IgnoreNotFound(err) != nil:
 		ctrl.LoggerFrom(ctx).V(2).Info("Could not read a hook's Job", "hook", s.Name, "err", err)
 		return sighting{
@@ -93,7 +93,7 @@ func (k jobKind) look(ctx context.Context, s *step) sighting {
 
 	if failure := jobCondition(job, batchv1.JobFailed); failure != nil {
 		why := cmp.Or(podTrouble(ctx, c, job), join(failure.Reason, failure.Message))
-		return sighting{result: state.HookFailed, detail: join(s.jobTitle(), why)}
+		return sighting{result: record.HookFailed, detail: join(s.jobTitle(), why)}
 	}
 	if ptr.Deref(job.Status.Ready, 0) > 0 {
 		return sighting{detail: s.jobTitle()}
@@ -121,13 +121,13 @@ func (k jobKind) create(ctx context.Context, s *step, c client.Client) sighting 
 	terminating := apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 	switch {
 	case terminating && !s.readiness() && (s.Run.Job.WorkloadNamespace == "" || s.teardown()):
-		seen.result = state.HookSkipped
+		seen.result = record.HookSkipped
 	case terminating, apierrors.IsNotFound(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
-		seen.result = state.HookFailed
+		seen.result = record.HookFailed
 	case apierrors.IsForbidden(err):
 		// A quota may have room again soon. If not, this is the message that the timeout should carry.
 		if !s.now.Add(troubleRecheck).Before(s.deadline()) {
-			seen.result = state.HookFailed
+			seen.result = record.HookFailed
 		}
 	}
 	return seen

@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 func TestScriptOnTheNode(t *testing.T) {
@@ -80,7 +80,7 @@ func TestJobThatCannotBeCreated(t *testing.T) {
 	}
 
 	r := refusing(t, interlockv1.RunInManagement, terminating)
-	r.Expect(r.settle()).To(done(state.HookSkipped))
+	r.Expect(r.settle()).To(done(record.HookSkipped))
 
 	r = refusing(t, interlockv1.RunInWorkload, terminating)
 	r.Expect(r.settle()).To(held(failed, "being terminated"))
@@ -126,6 +126,6 @@ func TestAFailedJobStaysForItsLogsWhenTheMachineMovesOn(t *testing.T) {
 	r.Hook.Spec.OnFailure = interlockv1.FailureContinue
 	r.settle()
 	r.exit(1, "")
-	r.Expect(r.settle()).To(done(state.HookFailed))
+	r.Expect(r.settle()).To(done(record.HookFailed))
 	r.Expect(r.settle().Run.Job.Name).To(Equal(r.job().Name))
 }

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const (
@@ -27,10 +27,10 @@ const (
 	maxJobPrefix = 46
 )
 
-func (s *step) nameJob(placement interlockv1.JobPlacement) state.HookJob {
+func (s *step) nameJob(placement interlockv1.JobPlacement) record.HookJob {
 	prefix := strings.ReplaceAll(s.Name[:min(len(s.Name), maxJobPrefix)], ".", "-")
 	// The time keeps a run whose record was lost from adopting a Job of the run before.
-	job := state.HookJob{Name: prefix + "-" + digest(5, s.attemptID(), s.Run.StartedAt.Unix())}
+	job := record.HookJob{Name: prefix + "-" + digest(5, s.attemptID(), s.Run.StartedAt.Unix())}
 	if placement.RunIn == interlockv1.RunInWorkload || placement.RunIn == interlockv1.RunOnNode {
 		job.WorkloadNamespace = cmp.Or(placement.Namespace, metav1.NamespaceSystem)
 	}

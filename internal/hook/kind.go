@@ -4,7 +4,7 @@ import (
 	"context"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // kind is what differs between the kinds of hook. Attempts, timeouts, retries and teardown are the same for all.
@@ -48,5 +48,5 @@ type unknownKind struct{ plain }
 func (unknownKind) passive() bool { return false }
 
 func (unknownKind) look(context.Context, *step) sighting {
-	return sighting{result: state.HookFailed, detail: "spec has none of script, job, http, wait and approval"}
+	return sighting{result: record.HookFailed, detail: "spec has none of script, job, http, wait and approval"}
 }

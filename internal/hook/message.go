@@ -7,8 +7,8 @@ import (
 	"unicode"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const maxMessageBytes = 400
@@ -16,7 +16,7 @@ const maxMessageBytes = 400
 // again is the progress of a step that can go no further until its run has been stored.
 func (s *step) again() Progress {
 	progress := s.waiting(sighting{})
-	if s.Run.Result == state.HookFailed && !s.movesOn() {
+	if s.Run.Result == record.HookFailed && !s.movesOn() {
 		progress = s.held()
 	}
 	progress.Again = true

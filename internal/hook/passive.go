@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/expression"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/lib/expression"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 type approvalKind struct {
@@ -21,7 +21,7 @@ func (k approvalKind) look(_ context.Context, s *step) sighting {
 	key := interlockv1.ApproveAnnotationPrefix + "/" + s.Name
 	who, found := s.Machine.Annotations[key]
 	if who = strings.TrimSpace(who); found && !strings.EqualFold(who, "false") && !strings.EqualFold(who, "no") {
-		return sighting{result: state.HookSucceeded, detail: join("approved", who)}
+		return sighting{result: record.HookSucceeded, detail: join("approved", who)}
 	}
 	detail := fmt.Sprintf("to approve, annotate the Machine with %s=<your name>", key)
 	if message := k.spec.Message; message != "" {
@@ -40,7 +40,7 @@ func (waitKind) passive() bool { return true }
 func (k waitKind) look(ctx context.Context, s *step) sighting {
 	source := k.spec.Expression
 	if err := expression.Check(source); err != nil {
-		return sighting{result: state.HookFailed, detail: "spec.wait.expression: " + err.Error()}
+		return sighting{result: record.HookFailed, detail: "spec.wait.expression: " + err.Error()}
 	}
 	// A Node that cannot be read must not pass for one that is gone.
 	if s.Node == nil && !s.NodeDead && readsNode(source) {
@@ -49,9 +49,9 @@ func (k waitKind) look(ctx context.Context, s *step) sighting {
 	met, err := expression.Eval(ctx, source, expression.Input{Node: s.Node, Machine: s.Machine, Cluster: s.Cluster})
 	switch {
 	case err == nil && met:
-		return sighting{result: state.HookSucceeded}
+		return sighting{result: record.HookSucceeded}
 	case s.NodeDead && !s.readiness() && readsNode(source):
-		return sighting{result: state.HookSkipped, detail: nodeGone}
+		return sighting{result: record.HookSkipped, detail: nodeGone}
 	case err != nil:
 		// Most often a label or annotation that has yet to appear.
 		return sighting{detail: oneLine(fmt.Sprintf("`%s` cannot be evaluated yet: %v", source, err))}

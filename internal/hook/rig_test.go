@@ -17,8 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/endpoint"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/lib/endpoint"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 type fakeWorkload struct {
@@ -103,7 +103,7 @@ func (r *rig) step() Progress {
 	progress := r.try()
 	data, err := json.Marshal(progress.Run)
 	r.Expect(err).NotTo(HaveOccurred())
-	r.Run = state.HookRun{}
+	r.Run = record.HookRun{}
 	r.Expect(json.Unmarshal(data, &r.Run)).To(Succeed())
 	return progress
 }
@@ -168,6 +168,6 @@ func held(reason, message string) OmegaMatcher {
 	return And(HaveField("Done", false), HaveField("Reason", reason), HaveField("Message", ContainSubstring(message)))
 }
 
-func done(result state.HookResult) OmegaMatcher {
+func done(result record.HookResult) OmegaMatcher {
 	return And(HaveField("Done", true), HaveField("Run.Result", result))
 }

@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/wake"
+	"github.com/capi-interlock/interlock/internal/lib/wake"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const (
@@ -35,7 +35,7 @@ type step struct {
 // sighting is what one look at a running hook shows.
 type sighting struct {
 	// result is empty while the hook runs.
-	result state.HookResult
+	result record.HookResult
 	detail string
 	// cutOff means that the workload API or the Secret that the hook needs is not there.
 	cutOff bool
@@ -57,18 +57,18 @@ func (r *Runner) newStep(request Request) *step {
 func (s *step) take(ctx context.Context) Progress {
 	if s.Run.Scope != s.Scope {
 		s.stop(ctx)
-		s.Run = state.HookRun{Scope: s.Scope}
+		s.Run = record.HookRun{Scope: s.Scope}
 	}
 	switch {
-	case s.Run.Result == state.HookSucceeded, s.Run.Result == state.HookSkipped, s.Run.MovedOn:
+	case s.Run.Result == record.HookSucceeded, s.Run.Result == record.HookSkipped, s.Run.MovedOn:
 		return s.done(ctx)
 	case s.Hook == nil:
 		return s.missing(ctx)
 	case !s.readiness() && !slices.Contains(s.runOn(), s.cause()):
-		return s.finish(ctx, state.HookSkipped, "runOn does not include "+string(s.cause()))
+		return s.finish(ctx, record.HookSkipped, "runOn does not include "+string(s.cause()))
 	case s.Run.Action != s.actionDigest():
 		return s.start(ctx)
-	case s.Run.Result == state.HookFailed:
+	case s.Run.Result == record.HookFailed:
 		return s.failed(ctx)
 	default:
 		return s.running(ctx)
@@ -79,11 +79,11 @@ func (s *step) take(ctx context.Context) Progress {
 func (s *step) start(ctx context.Context) Progress {
 	s.stop(ctx)
 	previous := s.Run
-	s.Run = state.HookRun{Scope: s.Scope, StartedAt: s.stamp(), Action: s.actionDigest(), Settings: s.settingsDigest()}
+	s.Run = record.HookRun{Scope: s.Scope, StartedAt: s.stamp(), Action: s.actionDigest(), Settings: s.settingsDigest()}
 	if previous.Action != "" {
 		s.Run.Attempt = previous.Attempt + 1
 	}
-	if previous.Result == state.HookFailed {
+	if previous.Result == record.HookFailed {
 		s.Run.Message = previous.Message
 	}
 	if s.passive() {
@@ -114,7 +114,7 @@ func (s *step) running(ctx context.Context) Progress {
 		}
 		giveUpAt := s.Run.CutOffSince.Add(teardownPatience)
 		if !s.now.Before(giveUpAt) {
-			return s.finish(ctx, state.HookSkipped, "the Cluster is being deleted, and "+seen.detail)
+			return s.finish(ctx, record.HookSkipped, "the Cluster is being deleted, and "+seen.detail)
 		}
 		seen.recheckAt = wake.Earliest(seen.recheckAt, giveUpAt)
 	}
@@ -122,7 +122,7 @@ func (s *step) running(ctx context.Context) Progress {
 	// A failure that would hold anyway is not declared blind: the hook may have succeeded meanwhile.
 	if s.expired() && (!seen.unknown || s.bounded() || s.continues()) {
 		s.Run.TimedOut = true
-		return s.finish(ctx, state.HookFailed, join(fmt.Sprintf("timed out after %ds", int(s.timeout().Seconds())), seen.detail))
+		return s.finish(ctx, record.HookFailed, join(fmt.Sprintf("timed out after %ds", int(s.timeout().Seconds())), seen.detail))
 	}
 	if s.timed() && !s.expired() {
 		seen.recheckAt = wake.Earliest(seen.recheckAt, s.deadline())
@@ -131,14 +131,14 @@ func (s *step) running(ctx context.Context) Progress {
 }
 
 // finish records a result. A Job is the only proof of its result, so nothing more happens until that is stored.
-func (s *step) finish(ctx context.Context, result state.HookResult, message string) Progress {
+func (s *step) finish(ctx context.Context, result record.HookResult, message string) Progress {
 	if s.Run.StartedAt.IsZero() {
 		s.Run.StartedAt = s.stamp()
 	}
 	s.Run.Result, s.Run.Message, s.Run.FinishedAt = result, oneLine(message), s.stamp()
 	s.Run.NotBefore, s.Run.CutOffSince = metav1.Time{}, metav1.Time{}
 	s.runner.calls.cancel(s.machineKey(), s.callKey())
-	if result == state.HookFailed {
+	if result == record.HookFailed {
 		s.Run.Retry = s.retryDigest()
 	} else {
 		s.Run.TimedOut = false
@@ -147,7 +147,7 @@ func (s *step) finish(ctx context.Context, result state.HookResult, message stri
 	switch {
 	case s.Run.Job.Name != "":
 		return s.again()
-	case result == state.HookFailed && !s.movesOn():
+	case result == record.HookFailed && !s.movesOn():
 		return s.held()
 	default:
 		return s.done(ctx)
@@ -157,7 +157,7 @@ func (s *step) finish(ctx context.Context, result state.HookResult, message stri
 func (s *step) failed(ctx context.Context) Progress {
 	if s.passive() {
 		// An approval or a condition that comes late still counts.
-		if seen := s.kind.look(ctx, s); seen.result == state.HookSucceeded || seen.result == state.HookSkipped {
+		if seen := s.kind.look(ctx, s); seen.result == record.HookSucceeded || seen.result == record.HookSkipped {
 			return s.finish(ctx, seen.result, seen.detail)
 		}
 	}
@@ -168,7 +168,7 @@ func (s *step) failed(ctx context.Context) Progress {
 	case asked, s.Run.Settings != s.settingsDigest(), s.Run.TimedOut && !s.timed(), s.readiness() && !s.now.Before(s.nextAttemptAt()):
 		return s.start(ctx)
 	case s.needsDeadNode():
-		return s.finish(ctx, state.HookSkipped, nodeGone)
+		return s.finish(ctx, record.HookSkipped, nodeGone)
 	}
 	// A Job that failed by itself stays while the Machine is held, for its logs.
 	if s.Run.TimedOut {
@@ -184,19 +184,19 @@ func (s *step) missing(ctx context.Context) Progress {
 	absent := fmt.Sprintf("MachineHook %s/%s does not exist", s.Machine.Namespace, s.Name)
 	switch {
 	case s.teardown():
-		return s.finish(ctx, state.HookSkipped, "the Cluster is being deleted, and "+absent)
+		return s.finish(ctx, record.HookSkipped, "the Cluster is being deleted, and "+absent)
 	case s.bounded() && s.expired():
-		return s.finish(ctx, state.HookSkipped, absent)
+		return s.finish(ctx, record.HookSkipped, absent)
 	}
 	return s.notFound(absent)
 }
 
 func (s *step) done(ctx context.Context) Progress {
-	s.Run.MovedOn = s.Run.Result == state.HookFailed
+	s.Run.MovedOn = s.Run.Result == record.HookFailed
 	// A Job that failed by itself stays for its logs, until its TTL. So does one that could not be deleted.
 	if !s.Run.MovedOn || s.Run.TimedOut {
 		s.stop(ctx)
-		s.Run.Job = state.HookJob{}
+		s.Run.Job = record.HookJob{}
 	}
 	return Progress{Run: s.Run, Done: true, Message: s.Run.Message}
 }
@@ -208,7 +208,7 @@ func (s *step) stop(ctx context.Context) {
 		ctrl.LoggerFrom(ctx).V(2).Info("Could not delete a hook's Job", "hook", s.Name, "err", err)
 		return
 	}
-	s.Run.Job = state.HookJob{}
+	s.Run.Job = record.HookJob{}
 }
 
 func (s *step) machineKey() client.ObjectKey { return client.ObjectKeyFromObject(s.Machine) }

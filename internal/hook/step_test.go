@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const (
@@ -46,7 +46,7 @@ func TestJobRunsOnceWhateverIsLost(t *testing.T) {
 		r.Expect(runs).To(Equal(1), "seed %d", seed)
 		r.Expect(r.jobs()).To(BeEmpty(), "seed %d", seed)
 		r.workload.err = errors.New("gone")
-		r.Expect(r.settle()).To(done(state.HookSucceeded))
+		r.Expect(r.settle()).To(done(record.HookSucceeded))
 	}
 }
 
@@ -79,7 +79,7 @@ func TestHeldFailureIsRetried(t *testing.T) {
 			r.Expect(r.settle()).To(held(running, "the attempt before failed"))
 			r.Expect(r.job().Name).NotTo(Equal(first))
 			r.exit(0, "")
-			r.Expect(r.settle()).To(done(state.HookSucceeded))
+			r.Expect(r.settle()).To(done(record.HookSucceeded))
 			r.Expect(r.jobs()).To(BeEmpty())
 		})
 	}
@@ -120,9 +120,9 @@ func TestWhoHoldsPastTheTimeout(t *testing.T) {
 			if progress = r.after(time.Second); tc.holds {
 				r.Expect(progress).To(held(failed, "timed out after 60s"))
 			} else {
-				r.Expect(progress).To(done(state.HookFailed))
+				r.Expect(progress).To(done(record.HookFailed))
 				r.Hook = nil
-				r.Expect(r.settle()).To(done(state.HookFailed), "what was let go is not held again")
+				r.Expect(r.settle()).To(done(record.HookFailed), "what was let go is not held again")
 			}
 			r.Expect(r.jobs()).To(BeEmpty(), "a Job that timed out is stopped")
 		})
@@ -137,7 +137,7 @@ func TestEarlyFailureOfARemediationHoldsUntilTheTimeout(t *testing.T) {
 	progress := r.settle()
 	r.Expect(progress).To(held(failed, "moves on regardless at 2026-03-01T12:01:00Z"))
 	r.clock.SetTime(progress.RecheckAt)
-	r.Expect(r.settle()).To(done(state.HookFailed))
+	r.Expect(r.settle()).To(done(record.HookFailed))
 }
 
 func TestMissingHook(t *testing.T) {
@@ -152,23 +152,23 @@ func TestMissingHook(t *testing.T) {
 	r = newRig(t, script(interlockv1.RunInManagement))
 	r.Hook, r.Cause = nil, interlockv1.CauseRemediation
 	r.Expect(r.settle().RecheckAt).To(BeTemporally("==", r.clock.Now().Add(defaultTimeout)))
-	r.Expect(r.after(defaultTimeout)).To(done(state.HookSkipped))
+	r.Expect(r.after(defaultTimeout)).To(done(record.HookSkipped))
 
 	r = newRig(t, script(interlockv1.RunInManagement))
 	r.Hook, r.Cause = nil, interlockv1.CauseClusterDeletion
-	r.Expect(r.settle()).To(done(state.HookSkipped))
+	r.Expect(r.settle()).To(done(record.HookSkipped))
 }
 
 func TestRunOn(t *testing.T) {
 	r := newRig(t, script(interlockv1.RunInManagement))
 	r.Hook.Spec.RunOn = []interlockv1.DeletionCause{interlockv1.CauseRollout}
-	r.Expect(r.step()).To(done(state.HookSkipped))
+	r.Expect(r.step()).To(done(record.HookSkipped))
 	r.Expect(r.jobs()).To(BeEmpty())
 
 	r = newRig(t, script(interlockv1.RunInManagement))
 	r.Expect(r.settle()).To(held(running, "Job team/retire-"))
 	r.Cluster.DeletionTimestamp = &metav1.Time{Time: r.clock.Now()}
-	r.Expect(r.settle()).To(done(state.HookSkipped), "a teardown overtakes the deletion's first cause")
+	r.Expect(r.settle()).To(done(record.HookSkipped), "a teardown overtakes the deletion's first cause")
 	r.Expect(r.jobs()).To(BeEmpty())
 }
 
@@ -180,12 +180,12 @@ func TestUnreachableWorkloadCluster(t *testing.T) {
 	r.workload.err = errors.New("unreachable")
 	r.Expect(r.after(time.Hour)).To(held(running, "cannot be reached"))
 	r.workload.err = nil
-	r.Expect(r.settle()).To(done(state.HookSucceeded), "a success that was out of sight still counts")
+	r.Expect(r.settle()).To(done(record.HookSucceeded), "a success that was out of sight still counts")
 
 	r = newRig(t, script(interlockv1.RunInWorkload))
 	r.Hook.Spec.RunOn, r.Cause, r.workload.err = everyCause, interlockv1.CauseClusterDeletion, errors.New("unreachable")
 	r.Expect(r.settle().Done).To(BeFalse())
-	r.Expect(r.after(teardownPatience)).To(done(state.HookSkipped))
+	r.Expect(r.after(teardownPatience)).To(done(record.HookSkipped))
 }
 
 func TestDeadNode(t *testing.T) {
@@ -194,14 +194,14 @@ func TestDeadNode(t *testing.T) {
 	}
 	for name, tc := range map[string]struct {
 		spec interlockv1.MachineHookSpec
-		want state.HookResult
+		want record.HookResult
 	}{
-		"script on the Node":        {script(interlockv1.RunOnNode), state.HookSkipped},
+		"script on the Node":        {script(interlockv1.RunOnNode), record.HookSkipped},
 		"script elsewhere":          {script(interlockv1.RunInWorkload), ""},
-		"wait on the Node":          {wait(`node.metadata.name == "x"`), state.HookSkipped},
-		"wait for the Node to go":   {wait(`node == null`), state.HookSucceeded},
+		"wait on the Node":          {wait(`node.metadata.name == "x"`), record.HookSkipped},
+		"wait for the Node to go":   {wait(`node == null`), record.HookSucceeded},
 		"wait that only says node":  {wait(`machine.metadata.name == "node"`), ""},
-		"wait that does not parse ": {wait(`machine.(`), state.HookFailed},
+		"wait that does not parse ": {wait(`machine.(`), record.HookFailed},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, tc.spec)
@@ -220,16 +220,16 @@ func TestApproval(t *testing.T) {
 	spec := interlockv1.MachineHookSpec{Approval: &interlockv1.ApprovalHook{Message: "check the rack"}}
 	r := newRig(t, spec)
 	r.Machine.Annotations[key] = "ops"
-	r.Expect(r.step()).To(And(done(state.HookSucceeded), HaveField("Run.Message", "approved: ops")))
+	r.Expect(r.step()).To(And(done(record.HookSucceeded), HaveField("Run.Message", "approved: ops")))
 
 	r = newRig(t, spec)
 	r.Machine.Annotations[key] = "False"
 	r.Expect(r.settle()).To(held(interlockv1.WaitingForApprovalReason, "check the rack"))
 	r.Expect(r.after(time.Hour)).To(held(interlockv1.WaitingForApprovalReason, key))
-	r.Run.Result, r.Run.TimedOut = state.HookFailed, true
+	r.Run.Result, r.Run.TimedOut = record.HookFailed, true
 	r.Expect(r.settle()).To(held(interlockv1.WaitingForApprovalReason, key), "an earlier release has timed it out")
 	r.Machine.Annotations[key] = "ops"
-	r.Expect(r.settle()).To(done(state.HookSucceeded), "a late approval counts")
+	r.Expect(r.settle()).To(done(record.HookSucceeded), "a late approval counts")
 
 	for _, bound := range []func(*rig){
 		func(r *rig) { r.Hook.Spec.OnFailure = interlockv1.FailureContinue },
@@ -238,7 +238,7 @@ func TestApproval(t *testing.T) {
 		r = newRig(t, spec)
 		bound(r)
 		r.settle()
-		r.Expect(r.after(time.Minute)).To(done(state.HookFailed))
+		r.Expect(r.after(time.Minute)).To(done(record.HookFailed))
 	}
 }
 
@@ -254,7 +254,7 @@ func TestReadinessIsTriedUntilItPasses(t *testing.T) {
 	r.Expect(r.after(3 * time.Second).Reason).To(Equal(failed))
 	r.Expect(r.after(time.Second).Reason).To(Equal(running))
 	r.exit(0, "")
-	r.Expect(r.settle()).To(done(state.HookSucceeded))
+	r.Expect(r.settle()).To(done(record.HookSucceeded))
 
 	r.Scope = "b"
 	r.Expect(r.settle().Done).To(BeFalse())

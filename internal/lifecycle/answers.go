@@ -8,10 +8,10 @@ import (
 
 	"github.com/capi-interlock/interlock/internal/drain"
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/gate"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
 	"github.com/capi-interlock/interlock/internal/hook"
-	"github.com/capi-interlock/interlock/internal/inspect"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/readiness/gate"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // Answer is what an effect came to. Each effect sets only the fields that are about it.
@@ -43,7 +43,7 @@ type Answer struct {
 
 // PoolView is what is known of the Machine's owner.
 type PoolView struct {
-	Owner state.Owner
+	Owner record.Owner
 	// Exists is false if no owner would replace the Machine.
 	Exists bool
 	// Revision names the owner's current template, if that can be told.

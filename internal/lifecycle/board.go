@@ -7,32 +7,32 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/replacement"
+	"github.com/capi-interlock/interlock/internal/planner"
 )
 
 // decision returns the board's answer to a question. One that grants something is claimed first, on a live read of
 // the Node, so that it is not used if the Machine or the Node has changed since the board looked.
-func (l *life) decision(question replacement.Question) (replacement.Decision, *stop) {
+func (l *life) decision(question planner.Question) (planner.Decision, *stop) {
 	decision := l.Board.Decision
 	if decision.Question != question {
-		return replacement.Decision{}, l.awaitBoard()
+		return planner.Decision{}, l.awaitBoard()
 	}
-	if decision.SetAside == replacement.AsideOf(l.record) {
+	if decision.SetAside == planner.AsideOf(l.record) {
 		// That part has been carried out, and the board has yet to see it.
-		decision.SetAside = replacement.NotAside
+		decision.SetAside = planner.NotAside
 	}
-	if decision.Grant() == (replacement.Grant{}) {
+	if decision.Grant() == (planner.Grant{}) {
 		return decision, nil
 	}
 	if s := l.refreshNode(); s != nil {
-		return replacement.Decision{}, s
+		return planner.Decision{}, s
 	}
 	answer, s := l.ask(Claim{})
 	if s == nil && !answer.Claimed {
 		s = l.awaitBoard()
 	}
 	if s != nil {
-		return replacement.Decision{}, s
+		return planner.Decision{}, s
 	}
 	return decision, nil
 }
@@ -47,7 +47,7 @@ func (l *life) awaitBoard() *stop {
 }
 
 // holdBy turns the planner's decision into a hold.
-func (l *life) holdBy(decision replacement.Decision) *Hold {
+func (l *life) holdBy(decision planner.Decision) *Hold {
 	hold := &Hold{Reason: decision.Reason, Message: decision.Message, WaitsFor: decision.WaitsFor}
 	if decision.Warning != "" {
 		hold.Message += ". " + decision.Warning

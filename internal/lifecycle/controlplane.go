@@ -4,9 +4,9 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/inspect"
-	"github.com/capi-interlock/interlock/internal/replacement"
-	"github.com/capi-interlock/interlock/internal/stage"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
+	"github.com/capi-interlock/interlock/internal/planner"
 )
 
 // guardControlPlane says in Held whether an outdated control-plane Machine may be deleted, and the webhook goes by
@@ -34,7 +34,7 @@ func (l *life) guardControlPlane() *stop {
 	if len(l.Maintenances) > 0 {
 		return holding(interlockv1.InMaintenanceReason, "the Machine is in maintenance. To go on, end its MachineMaintenance")
 	}
-	switch decision, s := l.decision(replacement.AsksToBeDeleted); {
+	switch decision, s := l.decision(planner.AsksToBeDeleted); {
 	case s != nil:
 		return s.withHold()
 	case decision.Go:

@@ -10,11 +10,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
+	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/stage"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // deletionSteps are what a deleting Machine goes through. It stops at the first that is not over.
@@ -42,7 +42,7 @@ var deletionSteps = []func(*deletion) *stop{
 // deletion is the life of a deleting Machine.
 type deletion struct {
 	*life
-	progress *state.Deletion
+	progress *record.Deletion
 	// sawEmpty is set when the Node has been seen cordoned and empty, and nothing has been done since.
 	sawEmpty bool
 	// stuckOn is what this look has found for the record's field of that name.
@@ -86,7 +86,7 @@ func (d *deletion) firstUnfinishedStep() *stop {
 // isOurs reports whether Interlock has, or has had, a part in the Machine's deletion. One that was deleted before its
 // policy came has no hooks, but its drain can keep that policy's other Machines waiting.
 func (l *life) isOurs() bool {
-	return state.Has(l.machine) || len(policy.HookKeys(l.machine)) > 0 || (len(l.Policies) > 0 && l.drainedByClusterAPI()) ||
+	return record.Has(l.machine) || len(policy.HookKeys(l.machine)) > 0 || (len(l.Policies) > 0 && l.drainedByClusterAPI()) ||
 		controllerutil.ContainsFinalizer(l.machine, interlockv1.PostTerminateFinalizer)
 }
 
@@ -107,7 +107,7 @@ func (l *life) beginDeletion() *stop {
 		if !l.Teardown && l.Board.Cause == "" {
 			return l.awaitBoard()
 		}
-		l.record.Deletion = &state.Deletion{
+		l.record.Deletion = &record.Deletion{
 			Cause: l.Board.Cause, Outdated: l.Board.Outdated && !l.Teardown,
 			DrainHook: l.hasHook(interlockv1.DrainAnnotation) || slices.Contains(l.record.Added, interlockv1.DrainAnnotation),
 		}

@@ -11,11 +11,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/board"
 	"github.com/capi-interlock/interlock/internal/drain"
 	"github.com/capi-interlock/interlock/internal/fleet/fleettest"
-	"github.com/capi-interlock/interlock/internal/replacement"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/planner"
+	"github.com/capi-interlock/interlock/internal/planner/board"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const (
@@ -26,9 +26,9 @@ const (
 
 func deleted(s *scene) { s.Machine.DeletionTimestamp = new(metav1.NewTime(s.Now)) }
 
-func boardSays(decision replacement.Decision) act {
+func boardSays(decision planner.Decision) act {
 	return func(s *scene) {
-		decision.Question = max(decision.Question, replacement.AsksForTurn)
+		decision.Question = max(decision.Question, planner.AsksForTurn)
 		s.Board = board.Answer{Cause: interlockv1.CauseRollout, Outdated: true, Owner: fleettest.Workers, Decision: decision}
 	}
 }
@@ -60,12 +60,12 @@ func frozenFor(d time.Duration) act {
 func withHooks(hooks interlockv1.Hooks) act { return func(s *scene) { s.spec.Hooks = hooks } }
 
 var (
-	awaitsReplacement = boardSays(replacement.Decision{Reason: interlockv1.WaitingForReplacementReason, Message: "new has not passed", WaitsFor: "new"})
-	excluded          = boardSays(replacement.Decision{Reason: interlockv1.ExcludedReason, SetAside: replacement.ForExclusion})
-	letGo             = boardSays(replacement.Decision{Go: true})
-	mayCordon         = boardSays(replacement.Decision{Question: replacement.AsksToCordon, Go: true})
+	awaitsReplacement = boardSays(planner.Decision{Reason: interlockv1.WaitingForReplacementReason, Message: "new has not passed", WaitsFor: "new"})
+	excluded          = boardSays(planner.Decision{Reason: interlockv1.ExcludedReason, SetAside: planner.ForExclusion})
+	letGo             = boardSays(planner.Decision{Go: true})
+	mayCordon         = boardSays(planner.Decision{Question: planner.AsksToCordon, Go: true})
 
-	podsLeft    = withPods(drain.Report{Message: "2 pods are left", Workloads: []state.Workload{{Name: "web"}}})
+	podsLeft    = withPods(drain.Report{Message: "2 pods are left", Workloads: []record.Workload{{Name: "web"}}})
 	podsBlocked = withPods(drain.Report{Blocked: true, Message: "budget web"})
 	podsGone    = withPods(drain.Report{Empty: true})
 
@@ -97,9 +97,9 @@ func TestTurn(t *testing.T) {
 			makes(), HaveField("Looks", BeEmpty()), HaveField("Events", BeEmpty()), drainIs("False DrainNotStarted")),
 		"a grant is claimed on a live read":     when(hasTurn, podsLeft).expect(HaveField("Looks", Equal([]string{"ReadNode", "Claim"})), lacks(turnHook)),
 		"a grant that is withdrawn is not used": when(hasTurn, answering("Claim", Answer{})).expect(has(turnHook), asksBoard, makes()),
-		"a slot for maintenance is no turn": when(serving, deleted, boardSays(replacement.Decision{Question: replacement.AsksForSlot, Go: true})).
+		"a slot for maintenance is no turn": when(serving, deleted, boardSays(planner.Decision{Question: planner.AsksForSlot, Go: true})).
 			expect(has(turnHook), asksBoard),
-		"going before the replacement is told": when(serving, deleted, boardSays(replacement.Decision{Go: true, Unreplaced: true})).
+		"going before the replacement is told": when(serving, deleted, boardSays(planner.Decision{Go: true, Unreplaced: true})).
 			expect(tells("GoingBeforeReplacement")),
 		"another owner's pre-drain hook comes first": when(hasTurn, othersHook).
 			expect(heldFor(interlockv1.WaitingForOtherHooksReason, "backup"), has(turnHook), makes("WriteNode")),
@@ -146,7 +146,7 @@ func TestHooksOfADeletion(t *testing.T) {
 		"one that a person removes is stopped": when(hooks, hasTurn, alphaRuns, reconciled, mayCordon, podsLeft, without(interlockv1.PhasePreDrain.Annotation("alpha"))).
 			expect(makes("AbandonHook", "Cordon", "Evict"), tells("HookSkipped")),
 		"after them the board is asked again": when(afterHooks).expect(asksBoard, makes("hook alpha")),
-		"and may hold the drain": when(afterHooks, boardSays(replacement.Decision{Question: replacement.AsksToCordon, Reason: interlockv1.WaitingForWindowReason})).
+		"and may hold the drain": when(afterHooks, boardSays(planner.Decision{Question: planner.AsksToCordon, Reason: interlockv1.WaitingForWindowReason})).
 			expect(heldFor(interlockv1.WaitingForWindowReason), makes("hook alpha")),
 		"or let it start":                         when(afterHooks, mayCordon, podsLeft).expect(makes("hook alpha", "Cordon", "Evict")),
 		"but not after a turn that a person gave": when(waiting, reconciled, frozenFor(time.Hour), without(turnHook)).expect(makes("Cordon", "Evict")),
@@ -235,7 +235,7 @@ func TestWhatComesWithAnEffectSaysWhy(t *testing.T) {
 	g := NewWithT(t)
 	s := newScene(t).then(withHooks(interlockv1.Hooks{PreDrain: []interlockv1.HookName{"evacuate"}}), hasTurn, podsLeft)
 	facts, before := s.Facts, map[string]*scene{}
-	for _, question := range []replacement.Question{replacement.AsksForTurn, replacement.AsksToCordon} {
+	for _, question := range []planner.Question{planner.AsksForTurn, planner.AsksToCordon} {
 		facts.Board.Decision.Question, facts.Answers = question, nil
 		result := Step(facts)
 		for ; result.Effect != nil; result = Step(facts) {
@@ -250,7 +250,7 @@ func TestWhatComesWithAnEffectSaysWhy(t *testing.T) {
 		facts.Machine = result.Machine
 	}
 	g.Expect(before["hook evacuate"]).To(lacks(turnHook))
-	g.Expect(before["Cordon"]).To(recordField("Hooks", ConsistOf(HaveField("Result", state.HookSucceeded))))
+	g.Expect(before["Cordon"]).To(recordField("Hooks", ConsistOf(HaveField("Result", record.HookSucceeded))))
 	g.Expect(before["Evict"]).To(recordField("Deletion.DrainStartedAt", Not(BeZero())))
 }
 
@@ -258,14 +258,14 @@ func TestGuardControlPlane(t *testing.T) {
 	const mark = clusterv1.DeleteMachineAnnotation
 	outdated := all(controlPlane, withCondition(clusterv1.MachineUpToDateCondition, metav1.ConditionFalse, clusterv1.MachineNotUpToDateReason))
 	upToDate := withCondition(clusterv1.MachineUpToDateCondition, metav1.ConditionTrue, clusterv1.MachineUpToDateReason)
-	says := func(decision replacement.Decision) act {
-		decision.Question = replacement.AsksToBeDeleted
+	says := func(decision planner.Decision) act {
+		decision.Question = planner.AsksToBeDeleted
 		return boardSays(decision)
 	}
 	tell(t, map[string]story{
-		"it may go":   when(outdated, serving, says(replacement.Decision{Go: true})).expect(notHeld(interlockv1.ReplaceableReason), has(turnHook), lacks(mark)),
-		"it must not": when(outdated, serving, says(replacement.Decision{Reason: interlockv1.WaitingForWindowReason})).expect(heldFor(interlockv1.WaitingForWindowReason)),
-		"maintenance": when(outdated, serving, says(replacement.Decision{Go: true}), cordonAsked).expect(heldFor(interlockv1.InMaintenanceReason)),
+		"it may go":   when(outdated, serving, says(planner.Decision{Go: true})).expect(notHeld(interlockv1.ReplaceableReason), has(turnHook), lacks(mark)),
+		"it must not": when(outdated, serving, says(planner.Decision{Reason: interlockv1.WaitingForWindowReason})).expect(heldFor(interlockv1.WaitingForWindowReason)),
+		"maintenance": when(outdated, serving, says(planner.Decision{Go: true}), cordonAsked).expect(heldFor(interlockv1.InMaintenanceReason)),
 
 		"one that never passed goes first": when(outdated, agentFails).expect(has(mark)),
 		"passed after all":                 when(outdated, agentFails, reconciled, agentRunsAgain, reconciled).expect(lacks(mark)),

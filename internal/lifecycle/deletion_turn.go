@@ -6,10 +6,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
+	"github.com/capi-interlock/interlock/internal/planner"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/replacement"
-	"github.com/capi-interlock/interlock/internal/stage"
 )
 
 // waitForTurn serves the hook interlock-wait-for-replacement: the Node serves on until the board lets it go.
@@ -24,7 +24,7 @@ func (d *deletion) waitForTurn() *stop {
 	if d.Node.Trouble != nil {
 		return troubled(d.Node.Trouble)
 	}
-	decision, s := d.decision(replacement.AsksForTurn)
+	decision, s := d.decision(planner.AsksForTurn)
 	if s != nil {
 		return s
 	}
@@ -39,7 +39,7 @@ func (d *deletion) waitForTurn() *stop {
 		d.lift(interlockv1.WaitForReplacementAnnotation)
 		return nil
 	}
-	if decision.SetAside != replacement.NotAside {
+	if decision.SetAside != planner.NotAside {
 		d.setAside(decision.SetAside)
 	}
 	hold := d.holdBy(decision)
@@ -62,7 +62,7 @@ func (d *deletion) confirmTurn() *stop {
 	if d.Node.Trouble != nil {
 		return troubled(d.Node.Trouble)
 	}
-	decision, s := d.decision(replacement.AsksToCordon)
+	decision, s := d.decision(planner.AsksToCordon)
 	if s != nil || decision.Go {
 		return s
 	}
@@ -93,7 +93,7 @@ func (d *deletion) waitUntilEmpty(hold *Hold) *stop {
 
 // stopEmptying lifts the cordon of untilEmpty from a Node that is no longer to be emptied, but has to serve on.
 func (d *deletion) stopEmptying() *stop {
-	if replacement.AsideOf(d.record) != replacement.ForExclusion || d.progress.Emptied || d.record.Maintenance != nil {
+	if planner.AsideOf(d.record) != planner.ForExclusion || d.progress.Emptied || d.record.Maintenance != nil {
 		return nil
 	}
 	return d.uncordon()

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/lib/text"
 )
 
 // verifyDrain sees to the outcome where the drain hook did not: Cluster API drained, or the Node filled again.

@@ -11,9 +11,9 @@ import (
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/drain"
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/inspect"
-	"github.com/capi-interlock/interlock/internal/stage"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const (
@@ -93,7 +93,7 @@ func (d *deletion) lookForRoom() *stop {
 	if len(fit.Workloads) == 0 || d.progress.Unreplaced {
 		return nil
 	}
-	var workloads []state.Workload
+	var workloads []record.Workload
 	displacements := d.clusterRecord().Displacements
 	for _, displacement := range displacements {
 		workloads = append(workloads, displacement.Workloads...)
@@ -136,7 +136,7 @@ func (d *deletion) blame(peers fleet.Peers) {
 
 // describeShortage names a pod that an earlier drain has left without a Node. It returns "" if there is none, or if
 // this pool has changed its template since one of its own drains did: the way to better Nodes must stay open.
-func describeShortage(displacements []state.Displacement, unplaced []drain.Unplaced, peers fleet.Peers) (shortage string) {
+func describeShortage(displacements []record.Displacement, unplaced []drain.Unplaced, peers fleet.Peers) (shortage string) {
 	for _, pod := range unplaced {
 		for _, by := range slices.Backward(displacements) {
 			if pod.CreatedAt.Before(by.At.Time) || !slices.Contains(by.Workloads, pod.Workload) {
@@ -164,7 +164,7 @@ func (d *deletion) noteDisplacement() *stop {
 	}
 	peers, fit, s := d.checkFit()
 	if s == nil && len(fit.Workloads) > 0 {
-		d.progress.Displacing = &state.Displacement{Machine: d.machine.Name, Pool: peers.Owner, Revision: peers.Revision, At: d.stamp(), Workloads: fit.Workloads}
+		d.progress.Displacing = &record.Displacement{Machine: d.machine.Name, Pool: peers.Owner, Revision: peers.Revision, At: d.stamp(), Workloads: fit.Workloads}
 	}
 	return s
 }
@@ -175,10 +175,10 @@ func (d *deletion) publishDisplacement() *stop {
 	if own == nil {
 		return nil
 	}
-	record := d.clusterRecord()
-	if !slices.ContainsFunc(record.Displacements, func(other state.Displacement) bool { return other.Machine == own.Machine && other.At.Equal(&own.At) }) {
-		record.Displacements = latest(append(record.Displacements, *own))
-		if s := d.do(WriteCluster{record}); s != nil {
+	stored := d.clusterRecord()
+	if !slices.ContainsFunc(stored.Displacements, func(other record.Displacement) bool { return other.Machine == own.Machine && other.At.Equal(&own.At) }) {
+		stored.Displacements = latest(append(stored.Displacements, *own))
+		if s := d.do(WriteCluster{stored}); s != nil {
 			return s
 		}
 	}
@@ -186,7 +186,7 @@ func (d *deletion) publishDisplacement() *stop {
 	return nil
 }
 
-func latest(displacements []state.Displacement) []state.Displacement {
+func latest(displacements []record.Displacement) []record.Displacement {
 	workloads := 0
 	for i, displacement := range slices.Backward(displacements) {
 		if workloads += len(displacement.Workloads); workloads > maxDisplaced {

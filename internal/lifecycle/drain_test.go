@@ -12,8 +12,8 @@ import (
 	"github.com/capi-interlock/interlock/internal/drain"
 	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/fleet/fleettest"
-	"github.com/capi-interlock/interlock/internal/replacement"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/planner"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 func withDrain(d interlockv1.Drain) act { return func(s *scene) { s.spec.Drain = d } }
@@ -68,7 +68,7 @@ func TestLeavingLoadBalancers(t *testing.T) {
 }
 
 func TestWaitForRoom(t *testing.T) {
-	web := []state.Workload{{Kind: "ReplicaSet", Name: "web"}}
+	web := []record.Workload{{Kind: "ReplicaSet", Name: "web"}}
 	peers := func(p fleet.Peers) act {
 		p.Owner = fleettest.Workers
 		return answering("ReadPeers", Answer{Peers: p})
@@ -76,7 +76,7 @@ func TestWaitForRoom(t *testing.T) {
 	on := all(withDrain(interlockv1.Drain{WaitForRoom: new(true)}), peers(fleet.Peers{Revision: "v2", New: []string{"new"}, Unlike: []string{"new"}}), podsLeft)
 	misfit, fits := answering("CheckFit", Answer{Fit: drain.Fit{Misfit: "pod db lacks a disk"}}), answering("CheckFit", Answer{Fit: drain.Fit{Workloads: web}})
 	earlierDrain := func(s *scene) {
-		state.Write(s.Cluster, state.Cluster{HadPassedNode: true, Displacements: []state.Displacement{
+		record.Write(s.Cluster, record.Cluster{HadPassedNode: true, Displacements: []record.Displacement{
 			{Machine: "first", Pool: fleettest.Workers, Revision: "v2", At: metav1.NewTime(s.Now), Workloads: web},
 		}})
 	}
@@ -100,7 +100,7 @@ func TestWaitForRoom(t *testing.T) {
 		"a drain is noted before it evicts": when(on, fits, hasTurn).expect(makes("WriteCluster", "Cordon", "Evict"), recordField("Deletion.Displacing", BeNil())),
 		"its Pending pods hold the next":    when(short, hasTurn).expect(makes(), heldFor(interlockv1.NoRoomReason, "shop/web-a", "Machine first", "Insufficient cpu")),
 		"older ones do not":                 when(short, pendingSince(-time.Hour), hasTurn).expect(drains),
-		"nor if the pool cannot grow first": when(short, serving, deleted, boardSays(replacement.Decision{Go: true, Unreplaced: true})).expect(drains),
+		"nor if the pool cannot grow first": when(short, serving, deleted, boardSays(planner.Decision{Go: true, Unreplaced: true})).expect(drains),
 		"nor on the way back":               when(short, peers(fleet.Peers{Revision: "v1"}), hasTurn).expect(drains),
 	})
 }

@@ -8,7 +8,7 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/drain"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // Effect is something that Step needs from outside.
@@ -45,7 +45,7 @@ type (
 	CallRoll struct{}
 	// CheckWorkloads finds the workloads that are not Ready on other Nodes yet.
 	CheckWorkloads struct {
-		Workloads []state.Workload
+		Workloads []record.Workload
 		Since     time.Time
 	}
 	// ReadPeers looks at the other Machines of the Machine's owner.
@@ -56,7 +56,7 @@ type (
 		To   drain.Destinations
 	}
 	// FindUnplaced finds the pods of these workloads that have no Node.
-	FindUnplaced struct{ Workloads []state.Workload }
+	FindUnplaced struct{ Workloads []record.Workload }
 	// FindBalanced looks for another Node that load balancers can use.
 	FindBalanced struct{}
 	// Claim takes what the board has granted, and keeps the board from withdrawing that while it is stored.
@@ -87,7 +87,7 @@ type (
 	// AbandonHook stops a run that is no longer wanted.
 	AbandonHook struct{ HookRun }
 	// WriteCluster stores the record on the Cluster, unless the Cluster has changed since it was read.
-	WriteCluster struct{ Record state.Cluster }
+	WriteCluster struct{ Record record.Cluster }
 	// Delete deletes the Machine.
 	Delete struct{}
 )
@@ -102,8 +102,8 @@ type HookRun struct {
 	NodeDead     bool
 	Cause        interlockv1.DeletionCause
 	DrainOutcome string
-	Timeline     []state.Step
-	Run          state.HookRun
+	Timeline     []record.Step
+	Run          record.HookRun
 }
 
 func (ReadNode) key() string       { return "read Node" }
@@ -122,8 +122,8 @@ func (Claim) key() string          { return "claim" }
 func (e WriteNode) key() string    { return "write Node for " + e.Purpose }
 func (Cordon) key() string         { return "cordon" }
 func (Uncordon) key() string       { return "uncordon" }
-func (e StepHook) key() string     { return "step hook " + state.HookKey(e.Phase, e.Name) }
-func (e AbandonHook) key() string  { return "abandon hook " + state.HookKey(e.Phase, e.Name) }
+func (e StepHook) key() string     { return "step hook " + record.HookKey(e.Phase, e.Name) }
+func (e AbandonHook) key() string  { return "abandon hook " + record.HookKey(e.Phase, e.Name) }
 func (WriteCluster) key() string   { return "write Cluster" }
 func (Delete) key() string         { return "delete" }
 

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/gate"
 	"github.com/capi-interlock/interlock/internal/readiness"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/readiness/gate"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // gateResults is what came of checking some gates.
@@ -55,7 +55,7 @@ func (l *life) checkGates(gates []interlockv1.Gate) (gateResults, *stop) {
 }
 
 func (l *life) runGateHook(name string) (gate.Result, *stop) {
-	if _, started := l.record.Hooks[state.HookKey(interlockv1.PhaseReadiness, name)]; !started && !readiness.IsReady(l.node) {
+	if _, started := l.record.Hooks[record.HookKey(interlockv1.PhaseReadiness, name)]; !started && !readiness.IsReady(l.node) {
 		return gate.Result{Message: "hook " + name + " runs once the Node is Ready"}, nil
 	}
 	progress, s := l.stepHook(interlockv1.PhaseReadiness, name)
@@ -88,7 +88,7 @@ func (l *life) gateHookScope() string {
 // abandonGateHooks ends and forgets the readiness runs other than those in use.
 func (l *life) abandonGateHooks(inUse map[string]gate.Result) *stop {
 	for _, key := range slices.Sorted(maps.Keys(l.record.Hooks)) {
-		name, isGate := strings.CutPrefix(key, state.HookKey(interlockv1.PhaseReadiness, ""))
+		name, isGate := strings.CutPrefix(key, record.HookKey(interlockv1.PhaseReadiness, ""))
 		if _, used := inUse[name]; used || !isGate || slices.Contains(l.Board.GateHooks, name) {
 			continue
 		}

@@ -5,9 +5,9 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/hold"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
+	"github.com/capi-interlock/interlock/internal/status/hold"
 )
 
 const (
@@ -76,10 +76,10 @@ func (l *life) setHeldCondition() {
 }
 
 // withStep adds a step to a timeline, unless that is its last already.
-func (l *life) withStep(timeline []state.Step, reason, waitsFor string) []state.Step {
+func (l *life) withStep(timeline []record.Step, reason, waitsFor string) []record.Step {
 	n := len(timeline)
 	if n > 0 && timeline[n-1].Reason == reason && timeline[n-1].WaitsFor == waitsFor {
 		return timeline
 	}
-	return append(timeline[max(0, n+1-maxTimeline):], state.Step{At: l.stamp(), Reason: reason, WaitsFor: waitsFor})
+	return append(timeline[max(0, n+1-maxTimeline):], record.Step{At: l.stamp(), Reason: reason, WaitsFor: waitsFor})
 }

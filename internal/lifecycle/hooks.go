@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
 	"github.com/capi-interlock/interlock/internal/hook"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/stage"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // stepHook takes a hook's run as far as it goes now, and records it.
@@ -22,9 +22,9 @@ func (l *life) stepHook(phase interlockv1.HookPhase, name string) (hook.Progress
 	}
 	progress := answer.Hook
 	if l.record.Hooks == nil {
-		l.record.Hooks = map[string]state.HookRun{}
+		l.record.Hooks = map[string]record.HookRun{}
 	}
-	l.record.Hooks[state.HookKey(phase, name)] = progress.Run
+	l.record.Hooks[record.HookKey(phase, name)] = progress.Run
 	if progress.Run.Result != "" && progress.Run.Result != before.Run.Result {
 		l.noteHookResult(phase, name, progress.Run, progress.Reason == interlockv1.HookFailedReason)
 	}
@@ -35,7 +35,7 @@ func (l *life) stepHook(phase interlockv1.HookPhase, name string) (hook.Progress
 }
 
 func (l *life) hookRun(phase interlockv1.HookPhase, name string) HookRun {
-	run := HookRun{Phase: phase, Name: name, NodeDead: l.nodeIsGone(), Run: l.record.Hooks[state.HookKey(phase, name)]}
+	run := HookRun{Phase: phase, Name: name, NodeDead: l.nodeIsGone(), Run: l.record.Hooks[record.HookKey(phase, name)]}
 	if phase == interlockv1.PhaseReadiness {
 		run.Scope = l.gateHookScope()
 	} else {
@@ -44,11 +44,11 @@ func (l *life) hookRun(phase interlockv1.HookPhase, name string) HookRun {
 	return run
 }
 
-func (l *life) noteHookResult(phase interlockv1.HookPhase, name string, run state.HookRun, holds bool) {
+func (l *life) noteHookResult(phase interlockv1.HookPhase, name string, run record.HookRun, holds bool) {
 	l.notes = append(l.notes, HookFinished{phase, run.Result})
 	outcome := strings.TrimSuffix(fmt.Sprintf("%s hook %s: %s: %s", phase, name, run.Result, run.Message), ": ")
 	switch {
-	case run.Result != state.HookFailed:
+	case run.Result != record.HookFailed:
 		l.inform("Hook"+string(run.Result), "%s", outcome)
 	case !holds || phase == interlockv1.PhaseReadiness:
 		// Otherwise the Held condition's own event says so.
@@ -119,18 +119,18 @@ func (d *deletion) skipReleasedHooks() *stop {
 
 // skipHook stops a run, if there is one. A result that let the Machine move on stays on record.
 func (d *deletion) skipHook(phase interlockv1.HookPhase, name, why string) *stop {
-	key := state.HookKey(phase, name)
+	key := record.HookKey(phase, name)
 	run, started := d.record.Hooks[key]
-	unfinished := run.Result == "" || (run.Result == state.HookFailed && !run.MovedOn)
+	unfinished := run.Result == "" || (run.Result == record.HookFailed && !run.MovedOn)
 	if !started || (!unfinished && run.Job.Name == "") {
 		return nil
 	}
 	if s := d.abandonHook(phase, name); s != nil {
 		return s
 	}
-	run.Job = state.HookJob{}
+	run.Job = record.HookJob{}
 	if unfinished {
-		run = state.HookRun{StartedAt: run.StartedAt, FinishedAt: d.stamp(), Result: state.HookSkipped, Message: why}
+		run = record.HookRun{StartedAt: run.StartedAt, FinishedAt: d.stamp(), Result: record.HookSkipped, Message: why}
 		d.noteHookResult(phase, name, run, false)
 	}
 	d.record.Hooks[key] = run

@@ -5,13 +5,13 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // yieldsToLaterRelease is true of a Machine whose record has a later format. Nothing but its Held condition is
 // written, until its Cluster is torn down or a person has removed the hooks of its deletion.
 func (l *life) yieldsToLaterRelease() bool {
-	if !errors.Is(l.damage, state.ErrTooNew) {
+	if !errors.Is(l.damage, record.ErrTooNew) {
 		return false
 	}
 	if l.deleting() && (l.Teardown || len(policy.HookKeys(l.machine)) == 0) {

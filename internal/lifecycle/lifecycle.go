@@ -15,10 +15,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
+	"github.com/capi-interlock/interlock/internal/lib/wake"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/stage"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/wake"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // phases are a Machine's life. Each returns at once if it does not apply. One that has to wait does not keep the
@@ -72,7 +72,7 @@ type life struct {
 	Facts
 	// machine and record are what should be stored.
 	machine *clusterv1.Machine
-	record  state.Machine
+	record  record.Machine
 	// damage is why the stored record could not be read.
 	damage error
 	node   *corev1.Node
@@ -87,7 +87,7 @@ type life struct {
 
 func newLife(facts Facts) *life {
 	l := &life{Facts: facts, machine: facts.Machine.DeepCopy(), node: facts.Node.Node}
-	l.record, l.damage = state.Read[state.Machine](facts.Machine)
+	l.record, l.damage = record.Read[record.Machine](facts.Machine)
 	l.recheck(facts.NextMaintenance)
 	return l
 }
@@ -95,7 +95,7 @@ func newLife(facts Facts) *life {
 func (l *life) result(effect Effect) Result {
 	// A deleting Machine's damaged record is left for a person to see.
 	if l.damage == nil || !l.deleting() {
-		state.Write(l.machine, l.record)
+		record.Write(l.machine, l.record)
 	}
 	result := Result{Machine: l.machine, Effect: effect, Transitions: l.transitions(), Notes: l.notes, Wishes: l.wishes}
 	if effect == nil {

@@ -9,10 +9,10 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+	"github.com/capi-interlock/interlock/internal/planner"
 	"github.com/capi-interlock/interlock/internal/readiness"
-	"github.com/capi-interlock/interlock/internal/replacement"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // beginMaintenance takes the Machine as far out of service as its MachineMaintenances ask. When none is left, it
@@ -69,17 +69,17 @@ func (l *life) beginMaintenance() *stop {
 	return s
 }
 
-func (l *life) askForSlot(drains []*interlockv1.MachineMaintenance) (replacement.Decision, *stop) {
+func (l *life) askForSlot(drains []*interlockv1.MachineMaintenance) (planner.Decision, *stop) {
 	if s := l.waitForRoomToMaintain(drains); s != nil {
-		return replacement.Decision{}, s
+		return planner.Decision{}, s
 	}
-	return l.decision(replacement.AsksForSlot)
+	return l.decision(planner.AsksForSlot)
 }
 
 func (l *life) recordMaintenance(draining bool) {
 	m := l.record.Maintenance
 	if m == nil || m.Returning {
-		m = &state.Maintenance{StartedAt: l.stamp()}
+		m = &record.Maintenance{StartedAt: l.stamp()}
 		l.inform("MaintenanceStarted", "Out of service for %s", describeMaintenances(l.Maintenances))
 	}
 	m.Requests = nil

@@ -13,7 +13,7 @@ import (
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/drain"
 	"github.com/capi-interlock/interlock/internal/fleet/fleettest"
-	"github.com/capi-interlock/interlock/internal/replacement"
+	"github.com/capi-interlock/interlock/internal/planner"
 )
 
 func asked(spec interlockv1.MachineMaintenanceSpec) act {
@@ -26,13 +26,13 @@ func maintenanceOver(s *scene) { s.Maintenances = nil }
 
 var (
 	cordonAsked = asked(interlockv1.MachineMaintenanceSpec{Schedulable: new(false)})
-	slotGranted = boardSays(replacement.Decision{Question: replacement.AsksForSlot, Go: true})
+	slotGranted = boardSays(planner.Decision{Question: planner.AsksForSlot, Go: true})
 	drainAsked  = asked(interlockv1.MachineMaintenanceSpec{Runnable: new(false)})
 )
 
 func TestMaintenance(t *testing.T) {
 	const skip = clusterv1.MachineSkipRemediationAnnotation
-	noSlot := boardSays(replacement.Decision{Question: replacement.AsksForSlot, Reason: interlockv1.WaitingForDrainSlotReason})
+	noSlot := boardSays(planner.Decision{Question: planner.AsksForSlot, Reason: interlockv1.WaitingForDrainSlotReason})
 	withDeadline := asked(interlockv1.MachineMaintenanceSpec{Runnable: new(false), Drain: interlockv1.MaintenanceDrain{DeadlineSeconds: new(int32(60))}})
 	ended := all(serving, cordonAsked, reconciled, maintenanceOver)
 	cordoned := nodeField("Spec.Unschedulable", true)

@@ -7,8 +7,8 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/inspect"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // undoMovedDeletion resets a deleting Machine that clusterctl move has brought over alive. Its cordon goes with
@@ -43,7 +43,7 @@ func (l *life) deleteAgainAfterMove() *stop {
 		return nil
 	case l.Node.Trouble != nil:
 		return troubled(l.Node.Trouble).withHold()
-	case l.node == nil || state.CopiedAside(l.node, l.machine.Name) == nil:
+	case l.node == nil || record.CopiedAside(l.node, l.machine.Name) == nil:
 		return holding(interlockv1.StateDamagedReason,
 			"its record says that it was set aside, and its Node does not confirm that. If it was, delete the Machine: its hooks hold it as before")
 	default:

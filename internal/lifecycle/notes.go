@@ -6,9 +6,9 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/inspect"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // What this file notes is for people, in the history and the plugin. Nothing is decided by it.
@@ -55,5 +55,5 @@ func (d *deletion) noteIfExpedited() {
 }
 
 func (l *life) noteOverride(what, reason string) {
-	state.AddOverride(&l.machine.ObjectMeta, interlockv1.Override{At: l.stamp(), What: what, Reason: reason})
+	record.AddOverride(&l.machine.ObjectMeta, interlockv1.Override{At: l.stamp(), What: what, Reason: reason})
 }

@@ -10,12 +10,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 func TestWhatIsNotedForPeople(t *testing.T) {
 	overrides := func(want ...any) types.GomegaMatcher {
-		return WithTransform(func(s *scene) []interlockv1.Override { return state.Overrides(s.Machine) }, ConsistOf(want...))
+		return WithTransform(func(s *scene) []interlockv1.Override { return record.Overrides(s.Machine) }, ConsistOf(want...))
 	}
 	const until = "2026-03-06T13:00:00Z"
 	expedited := func(reason string) act {

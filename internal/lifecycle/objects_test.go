@@ -13,9 +13,9 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/gate"
 	"github.com/capi-interlock/interlock/internal/readiness"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/readiness/gate"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const someoneElse = "someone-else"
@@ -73,14 +73,14 @@ func setStored(m *clusterv1.Machine, conditionType string, status metav1.Conditi
 var records = lru.New(64)
 
 // recordOf returns a record that must not be changed.
-func recordOf(m *clusterv1.Machine) state.Machine {
+func recordOf(m *clusterv1.Machine) record.Machine {
 	text := m.Annotations[interlockv1.StateAnnotation]
-	record, known := records.Get(text)
+	stored, known := records.Get(text)
 	if !known {
-		record, _ = state.Read[state.Machine](m)
-		records.Add(text, record)
+		stored, _ = record.Read[record.Machine](m)
+		records.Add(text, stored)
 	}
-	return record.(state.Machine)
+	return stored.(record.Machine)
 }
 
 // checked answers CheckGates for gates that read only the Node.

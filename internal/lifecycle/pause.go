@@ -8,7 +8,7 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/drain"
-	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
 )
 
 // pause holds the Machine while a person has paused its Cluster's drains. A remediation and a teardown go on.

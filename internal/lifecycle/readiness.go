@@ -12,10 +12,10 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/readiness"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // Writes to the Node are told apart by their purpose, so that each is tried once in a reconcile.
@@ -36,7 +36,7 @@ func (l *life) judgeReadiness() *stop {
 	if !l.inService() || (l.deleting() && (l.damage != nil || !l.mayStillPass())) {
 		return l.abandonGateHooks(nil)
 	}
-	if l.node != nil && state.TooNew(l.node) {
+	if l.node != nil && record.TooNew(l.node) {
 		if l.gated() && !l.deleting() {
 			return tooNew("its Node's")
 		}
@@ -113,9 +113,9 @@ func (l *life) readinessFacts() readiness.Facts {
 }
 
 // clusterRecord is empty if it is damaged, until the Cluster's controller has written it again.
-func (l *life) clusterRecord() state.Cluster {
-	record, _ := state.Read[state.Cluster](l.Cluster)
-	return record
+func (l *life) clusterRecord() record.Cluster {
+	stored, _ := record.Read[record.Cluster](l.Cluster)
+	return stored
 }
 
 func (l *life) degradedCapReached() (bool, *stop) {
@@ -227,7 +227,7 @@ func (l *life) untaintUngated() *stop {
 	if l.node == nil {
 		return nil
 	}
-	ours := conditions.Has(l.Machine, interlockv1.NodeReadyPlusPlusCondition) || state.Has(l.node) ||
+	ours := conditions.Has(l.Machine, interlockv1.NodeReadyPlusPlusCondition) || record.Has(l.node) ||
 		metav1.HasAnnotation(l.node.ObjectMeta, interlockv1.TaintedAtAdmissionAnnotation)
 	if !ours && (!l.hasStartUpTaint() || !readiness.IsReady(l.node)) {
 		return nil

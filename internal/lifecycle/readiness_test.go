@@ -12,7 +12,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 func gatesAre(want string, messageParts ...string) types.GomegaMatcher {
@@ -86,7 +86,7 @@ func TestRemediation(t *testing.T) {
 	})
 	earlier := func(revision string, count int32) act {
 		return func(s *scene) {
-			state.Write(s.Cluster, state.Cluster{Remediations: map[string]state.Streak{
+			record.Write(s.Cluster, record.Cluster{Remediations: map[string]record.Streak{
 				"MachineDeployment workers": {Revision: revision, Count: count, Machine: "other", At: metav1.NewTime(s.Now)},
 			}})
 		}

@@ -8,7 +8,7 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/readiness"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // remediate hands a Machine whose gates have timed out to its MachineHealthCheck, and returns what to say about that.
@@ -37,10 +37,10 @@ func (l *life) remediate(timedOut bool) (string, *stop) {
 	}
 
 	// The Cluster's record counts the pool's remediations in a row. A new template starts the count again.
-	record := l.clusterRecord()
-	streak := record.Remediations[pool.Owner.String()]
+	stored := l.clusterRecord()
+	streak := stored.Remediations[pool.Owner.String()]
 	if revision := cmp.Or(pool.Revision, pool.Owner.Name+"@"+l.machine.Spec.Version); streak.Revision != revision {
-		streak = state.Streak{Revision: revision}
+		streak = record.Streak{Revision: revision}
 	}
 	if streak.Machine != l.machine.Name {
 		if why, until := readiness.BackOff(streak, rules, l.Now); why != "" {
@@ -48,11 +48,11 @@ func (l *life) remediate(timedOut bool) (string, *stop) {
 			return why, nil
 		}
 		streak.Count, streak.Machine, streak.At = streak.Count+1, l.machine.Name, l.stamp()
-		if record.Remediations == nil {
-			record.Remediations = map[string]state.Streak{}
+		if stored.Remediations == nil {
+			stored.Remediations = map[string]record.Streak{}
 		}
-		record.Remediations[pool.Owner.String()] = streak
-		if s := l.do(WriteCluster{record}); s != nil {
+		stored.Remediations[pool.Owner.String()] = streak
+		if s := l.do(WriteCluster{stored}); s != nil {
 			return "", s
 		}
 	}
@@ -65,7 +65,7 @@ func (l *life) obstacleToRemediation(pool PoolView) string {
 	switch {
 	case !pool.Exists:
 		return "it has no owner that would replace it"
-	case state.TooNew(l.Cluster):
+	case record.TooNew(l.Cluster):
 		return "remediations are counted in the Cluster's record, which a later release of Interlock wrote"
 	case pool.InOldSet:
 		return "its MachineSet is old: the rollout removes it"

@@ -8,7 +8,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // Result is what Step has decided.
@@ -64,7 +64,7 @@ type (
 	// HookFinished is how a hook's run ended.
 	HookFinished struct {
 		Phase  interlockv1.HookPhase
-		Result state.HookResult
+		Result record.HookResult
 	}
 )
 

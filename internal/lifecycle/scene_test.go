@@ -21,7 +21,7 @@ import (
 	"github.com/capi-interlock/interlock/internal/fleet/fleettest"
 	"github.com/capi-interlock/interlock/internal/hook"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // scene is one Machine, and the answers that its effects get. The table tests change it and call Step to the end.
@@ -46,7 +46,7 @@ func newScene(t *testing.T) *scene {
 	s := &scene{t: t, hookHolds: map[string]string{}, answers: map[string]Answer{}, pods: drain.Report{Empty: true}}
 	s.spec = &interlockv1.LifecyclePolicySpec{Readiness: interlockv1.Readiness{Gates: []interlockv1.Gate{agentGate}}}
 	s.Now, s.Settings, s.Cluster = fleettest.Noon, settings, &clusterv1.Cluster{}
-	state.Write(s.Cluster, state.Cluster{HadPassedNode: true})
+	record.Write(s.Cluster, record.Cluster{HadPassedNode: true})
 	s.Machine = new(fleettest.Machine("m", "v1"))
 	s.Machine.CreationTimestamp, s.Machine.Annotations = metav1.NewTime(s.Now), map[string]string{}
 	s.Machine.Labels = map[string]string{clusterv1.MachineSetNameLabel: "v1", "pool": "workers"}
@@ -149,12 +149,12 @@ func (s *scene) usualAnswer(facts Facts, effect Effect) Answer {
 		return Answer{Reports: slices.Repeat([]drain.Report{s.pods}, len(e.Passes))}
 	case StepHook:
 		if reason := s.hookHolds[e.Name]; reason != "" {
-			return Answer{Hook: hook.Progress{Reason: reason, Run: state.HookRun{Action: "a"}}}
+			return Answer{Hook: hook.Progress{Reason: reason, Run: record.HookRun{Action: "a"}}}
 		}
-		return Answer{Hook: hook.Progress{Done: true, Run: state.HookRun{Action: "a", Result: state.HookSucceeded}}}
+		return Answer{Hook: hook.Progress{Done: true, Run: record.HookRun{Action: "a", Result: record.HookSucceeded}}}
 	case WriteCluster:
 		cluster := s.Cluster.DeepCopy()
-		state.Write(cluster, e.Record)
+		record.Write(cluster, e.Record)
 		return Answer{Cluster: cluster}
 	case WriteNode:
 		node = e.Wanted
@@ -267,7 +267,7 @@ func nodeField(field string, want any) types.GomegaMatcher {
 }
 
 func recordField(field string, want any) types.GomegaMatcher {
-	return WithTransform(func(s *scene) state.Machine { return recordOf(s.Machine) }, HaveField(field, want))
+	return WithTransform(func(s *scene) record.Machine { return recordOf(s.Machine) }, HaveField(field, want))
 }
 
 func has(key string) types.GomegaMatcher   { return machineField("Annotations", HaveKey(key)) }

@@ -9,11 +9,11 @@ import (
 	capilabels "sigs.k8s.io/cluster-api/util/labels"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/inspect"
-	"github.com/capi-interlock/interlock/internal/replacement"
-	"github.com/capi-interlock/interlock/internal/stage"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+	"github.com/capi-interlock/interlock/internal/planner"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // ownersLabels tie a Machine to its MachineSet and MachineDeployment, and are never put back.
@@ -24,15 +24,15 @@ var ownersLabels = []string{
 
 // setAside takes a held Machine out of its owner's sight, by removing its owner reference and the labels that the
 // owner selects by. The owner then replaces it, while its Node keeps serving.
-func (d *deletion) setAside(why replacement.SetAside) {
+func (d *deletion) setAside(why planner.SetAside) {
 	if d.record.SetAside == nil {
 		d.leaveOwner()
 	}
-	d.record.SetAside.ForExclusion, d.record.SetAside.ForWayBack = why == replacement.ForExclusion, why == replacement.ForWayBack
+	d.record.SetAside.ForExclusion, d.record.SetAside.ForWayBack = why == planner.ForExclusion, why == planner.ForWayBack
 }
 
 func (d *deletion) leaveOwner() {
-	aside := &state.SetAside{Owner: d.Board.Owner, Labels: map[string]string{}, Cause: d.progress.Cause, Outdated: d.progress.Outdated}
+	aside := &record.SetAside{Owner: d.Board.Owner, Labels: map[string]string{}, Cause: d.progress.Cause, Outdated: d.progress.Outdated}
 	// Cluster API would take these off the Node too.
 	synced := capilabels.GetManagedLabels(d.machine.Labels)
 	for _, key := range slices.Concat(ownersLabels, d.Board.SelectorKeys) {
@@ -57,11 +57,11 @@ func (d *deletion) leaveOwner() {
 
 // getOutOfTheWay sets a Machine aside if the board finds that its stuck drain blocks the way back from a bad image.
 func (d *deletion) getOutOfTheWay(*Hold) *stop {
-	if len(d.progress.StuckOn) == 0 || replacement.AsideOf(d.record) == replacement.ForWayBack {
+	if len(d.progress.StuckOn) == 0 || planner.AsideOf(d.record) == planner.ForWayBack {
 		return nil
 	}
-	decision, s := d.decision(replacement.AsksIfInTheWay)
-	if decision.SetAside == replacement.NotAside {
+	decision, s := d.decision(planner.AsksIfInTheWay)
+	if decision.SetAside == planner.NotAside {
 		return s
 	}
 	d.setAside(decision.SetAside)
@@ -80,7 +80,7 @@ func (d *deletion) markNode(h *Hold) *stop {
 		setScaleDownGuard(node, true)
 	}
 	if d.record.SetAside != nil {
-		state.CopyAside(&node.ObjectMeta, d.machine.Name, *d.record.SetAside)
+		record.CopyAside(&node.ObjectMeta, d.machine.Name, *d.record.SetAside)
 	}
 	return d.writeNode(WriteNode{Purpose: toMark, Wanted: node})
 }
@@ -94,12 +94,12 @@ func (l *life) recoverSetAside() *stop {
 	if l.node == nil {
 		return troubled(l.Node.Trouble)
 	}
-	aside := state.CopiedAside(l.node, l.machine.Name)
+	aside := record.CopiedAside(l.node, l.machine.Name)
 	if aside == nil {
 		return nil
 	}
 	l.record.SetAside = aside
-	l.record.Deletion = &state.Deletion{Cause: aside.Cause, Outdated: aside.Outdated, DrainHook: l.hasHook(interlockv1.DrainAnnotation)}
+	l.record.Deletion = &record.Deletion{Cause: aside.Cause, Outdated: aside.Outdated, DrainHook: l.hasHook(interlockv1.DrainAnnotation)}
 	// Storing this brings another reconcile, which finds those policies.
 	return &stop{hold: unchanged}
 }
@@ -132,7 +132,7 @@ func (d *deletion) restoreLabels() *stop {
 }
 
 // RestoreLabels gives a Machine that was set aside the user's labels back, so that MachineDrainRules match it.
-func RestoreLabels(machine *clusterv1.Machine, record state.Machine) {
+func RestoreLabels(machine *clusterv1.Machine, record record.Machine) {
 	if record.SetAside == nil {
 		return
 	}

@@ -21,10 +21,10 @@ import (
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/fleet/fleettest"
-	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/readiness"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // This file models what is around Interlock: Cluster API, kubelets and the scheduler. The pool has two Machines and
@@ -78,7 +78,7 @@ func newSim(seed uint64, seen map[string]int) *sim {
 		machines: map[string]*clusterv1.Machine{}, instances: map[string]*instance{}, maintenances: map[string]interlockv1.MachineMaintenance{},
 	}
 	s.cluster.Name, s.cluster.UID = "cluster", "cluster"
-	state.Write(s.cluster, state.Cluster{HadPassedNode: true})
+	record.Write(s.cluster, record.Cluster{HadPassedNode: true})
 	s.hasty = s.oneIn(2)
 	spec := &s.policy.Spec
 	s.policy.Name = "all"
@@ -220,10 +220,10 @@ func (s *sim) create() {
 	m.Annotations, m.Status, m.Labels = map[string]string{}, clusterv1.MachineStatus{}, map[string]string{clusterv1.MachineSetNameLabel: s.template}
 	m.CreationTimestamp, m.ResourceVersion = metav1.NewTime(s.now), s.nextVersion()
 	if !s.oneIn(4) {
-		record := state.Machine{Unclaimed: true}
-		s.policies().Enrol(m, &record)
-		policy.SetReadinessGate(m, &record, true)
-		state.Write(m, record)
+		stored := record.Machine{Unclaimed: true}
+		s.policies().Enrol(m, &stored)
+		policy.SetReadinessGate(m, &stored, true)
+		record.Write(m, stored)
 	}
 	s.machines[m.Name], s.instances[m.Name] = m, &instance{hooksDone: map[string]bool{}}
 }

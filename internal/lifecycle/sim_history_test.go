@@ -10,10 +10,10 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/readiness"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // This file says who acts when, and what goes wrong.
@@ -184,7 +184,7 @@ func (s *sim) clearTheWay() {
 		s.edit(name, func(m *clusterv1.Machine) {
 			maps.DeleteFunc(m.Annotations, func(_, owner string) bool { return owner == someoneElse })
 		})
-		if m := s.machines[name]; i.node != nil && m.DeletionTimestamp == nil && recordOf(m).SetAside != nil && state.CopiedAside(i.node, name) == nil {
+		if m := s.machines[name]; i.node != nil && m.DeletionTimestamp == nil && recordOf(m).SetAside != nil && record.CopiedAside(i.node, name) == nil {
 			// It was moved between the two writes that set it aside. Its hold asks a person to do this.
 			s.seen["deleted as its hold asks"]++
 			s.delete(name)

@@ -15,13 +15,13 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/board"
 	"github.com/capi-interlock/interlock/internal/drain"
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/gate"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
 	"github.com/capi-interlock/interlock/internal/hook"
-	"github.com/capi-interlock/interlock/internal/inspect"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/planner/board"
+	"github.com/capi-interlock/interlock/internal/readiness/gate"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // This file models the manager around the real Run, Step and board. Nothing is reconciled unless something has woken
@@ -240,9 +240,9 @@ func (r *reconcile) Store(_ context.Context, facts Facts, result Result) (stored
 	}
 	if err == nil && result.ClaimFields {
 		stored, err = r.writeMachine("the field claim", stored, func(m *clusterv1.Machine) {
-			record := recordOf(m)
-			record.Unclaimed = false
-			state.Write(m, record)
+			saved := recordOf(m)
+			saved.Unclaimed = false
+			record.Write(m, saved)
 		})
 	}
 	if err == nil && result.Node != nil {
@@ -287,7 +287,7 @@ func (r *reconcile) Do(_ context.Context, facts Facts, effect Effect) (answer An
 	case StepHook:
 		answer.Hook = r.stepHook(e.HookRun)
 	case AbandonHook:
-		delete(r.calls, [2]string{r.name, state.HookKey(e.Phase, e.Name)})
+		delete(r.calls, [2]string{r.name, record.HookKey(e.Phase, e.Name)})
 	case CallRoll:
 		if answer.Roll, err = board.CallRoll(r.fleetOf(r.cache), r.manager); err != nil {
 			answer.Trouble = outage
@@ -329,21 +329,21 @@ func (r *reconcile) pass(pass Pass) drain.Report {
 		r.checkEviction(r.name, pass)
 		r.evict(r.name)
 	}
-	return drain.Report{Blocked: i.guarded, Message: "pods are left", Workloads: []state.Workload{{Name: "web"}}}
+	return drain.Report{Blocked: i.guarded, Message: "pods are left", Workloads: []record.Workload{{Name: "web"}}}
 }
 
 // stepHook is like an http hook: only the process that made the call knows its answer.
 func (r *reconcile) stepHook(h HookRun) hook.Progress {
-	key, run := [2]string{r.name, state.HookKey(h.Phase, h.Name)}, h.Run
+	key, run := [2]string{r.name, record.HookKey(h.Phase, h.Name)}, h.Run
 	succeeded, called := r.calls[key]
 	switch {
 	case run.Action == "" || run.Scope != h.Scope:
 		delete(r.calls, key)
-		return hook.Progress{Run: state.HookRun{Action: "call", Scope: h.Scope}, Again: true}
+		return hook.Progress{Run: record.HookRun{Action: "call", Scope: h.Scope}, Again: true}
 	case run.Result != "":
 		return hook.Progress{Run: run, Done: true}
 	case succeeded:
-		run.Result = state.HookSucceeded
+		run.Result = record.HookSucceeded
 		return hook.Progress{Run: run, Done: true}
 	case !called:
 		r.checkHookStart(r.name, h)

@@ -12,12 +12,12 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/board"
-	"github.com/capi-interlock/interlock/internal/hold"
-	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/planner/board"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/readiness"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
+	"github.com/capi-interlock/interlock/internal/status/hold"
 )
 
 // This file checks the promises against the model's truth, and not against what Interlock was shown.
@@ -173,7 +173,7 @@ func (s *sim) checkTermination(name string) {
 
 func (s *sim) checkGone(name string) {
 	s.seen["gone"]++
-	if i := s.instances[name]; i.enrolled && !i.hooksDone[state.HookKey(interlockv1.PhasePostTerminate, "announce")] && i.opened {
+	if i := s.instances[name]; i.enrolled && !i.hooksDone[record.HookKey(interlockv1.PhasePostTerminate, "announce")] && i.opened {
 		s.fail(noStateInMemory, "%s is gone, and its post-terminate hook has not run", name)
 	}
 }
@@ -184,7 +184,7 @@ func (s *sim) checkNodeWrite(name string, before, after *corev1.Node) {
 	case gains(after, before, interlockv1.NotReadyTaint):
 		s.seen["opened"]++
 		i.opened = true
-		if !agentRuns(before) || !i.hooksDone[state.HookKey(interlockv1.PhaseReadiness, "smoke")] {
+		if !agentRuns(before) || !i.hooksDone[record.HookKey(interlockv1.PhaseReadiness, "smoke")] {
 			s.fail(noPodLandsEarly, "Node %s was opened before its gates had passed", name)
 		}
 		if m.DeletionTimestamp == nil && !policy.HasHook(m, interlockv1.WaitForDrainAnnotation) {
@@ -241,7 +241,7 @@ func (s *sim) checkHookStart(name string, h HookRun) {
 	case s.machines[name] == nil:
 	case h.Phase == interlockv1.PhasePreDrain && i.evicted:
 		s.fail(noStateInMemory, "%s: %s", rerunOnHalfDrainedNode, name)
-	case recordOf(s.machines[name]).Hooks[state.HookKey(h.Phase, h.Name)].Result != "":
+	case recordOf(s.machines[name]).Hooks[record.HookKey(h.Phase, h.Name)].Result != "":
 		s.fail(noStateInMemory, "hook %s of %s ran again after its success was stored", h.Name, name)
 	case h.Phase == interlockv1.PhasePostTerminate && !i.terminated:
 		s.fail(noStateInMemory, "the post-terminate hook of %s ran while it had its instance", name)

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/hold"
+	"github.com/capi-interlock/interlock/internal/status/hold"
 )
 
 // otherEvents is to the reasons of NodeReadyPlusPlus and DrainingSucceeded what hold.Reasons is to those of Held.

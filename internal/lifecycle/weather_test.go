@@ -13,8 +13,8 @@ import (
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/drain"
 	"github.com/capi-interlock/interlock/internal/fleet/fleettest"
-	"github.com/capi-interlock/interlock/internal/replacement"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/planner"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 var setAsideAlready = all(serving, deleted, excluded, reconciled)
@@ -22,7 +22,7 @@ var setAsideAlready = all(serving, deleted, excluded, reconciled)
 func TestClearingTheWayBack(t *testing.T) {
 	stuck := all(draining, withPods(drain.Report{Blocked: true, Failing: drain.Failing{Nodes: []string{"bad"}}}))
 	leftToClusterAPI := all(func(s *scene) { drainedByClusterAPI(s.Machine) }, withPods(drain.Report{Blocked: true, Failing: drain.Failing{Nodes: []string{"bad"}}}))
-	giveWay := boardSays(replacement.Decision{Question: replacement.AsksIfInTheWay, SetAside: replacement.ForWayBack})
+	giveWay := boardSays(planner.Decision{Question: planner.AsksIfInTheWay, SetAside: planner.ForWayBack})
 	tell(t, map[string]story{
 		"also one that a person has released": when(stuck, reconciled, without(drainHook, instanceHook), leftToClusterAPI, giveWay).
 			expect(tells("ClearingTheWay"), notHeld(interlockv1.ReleasedReason)),
@@ -69,9 +69,9 @@ func TestNeighbours(t *testing.T) {
 func TestARecordGivesNoRight(t *testing.T) {
 	const later = `{"v":2,"data":{}}`
 	forged := func(s *scene) {
-		record := recordOf(s.Machine)
-		record.SetAside = &state.SetAside{Owner: fleettest.Workers}
-		state.Write(s.Machine, record)
+		stored := recordOf(s.Machine)
+		stored.SetAside = &record.SetAside{Owner: fleettest.Workers}
+		record.Write(s.Machine, stored)
 	}
 	takenOver := func(s *scene) { s.Machine.OwnerReferences[0].Kind = clusterv1.ClusterKind }
 	laterOnMachine := annotated(interlockv1.StateAnnotation, later)

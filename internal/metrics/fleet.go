@@ -14,9 +14,9 @@ import (
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/inspect"
-	"github.com/capi-interlock/interlock/internal/load"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const cacheTimeout = 5 * time.Second
@@ -174,8 +174,8 @@ func (c *census) add(machine *clusterv1.Machine, now time.Time) {
 }
 
 func (c *census) addRollouts(cluster *clusterv1.Cluster, now time.Time) {
-	record, _ := state.Read[state.Cluster](cluster) // a damaged record has no rollouts
-	for _, rollout := range record.Pacing.Rollouts {
+	stored, _ := record.Read[record.Cluster](cluster) // a damaged record has no rollouts
+	for _, rollout := range stored.Pacing.Rollouts {
 		if rollout.Finished || !rollout.Replaces || !cluster.DeletionTimestamp.IsZero() {
 			continue
 		}

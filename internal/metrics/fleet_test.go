@@ -22,21 +22,21 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 func TestHoldsAreTimedByReasonAndBounded(t *testing.T) {
 	now := time.Date(2026, 12, 1, 12, 0, 0, 0, time.UTC)
 	counts := newCensus()
-	add := func(reason string, timeline ...state.Step) {
+	add := func(reason string, timeline ...record.Step) {
 		machine := &clusterv1.Machine{}
 		machine.Status.Conditions = []metav1.Condition{{
 			Type: interlockv1.HeldCondition, Status: metav1.ConditionTrue, Reason: reason, LastTransitionTime: metav1.NewTime(now.Add(-time.Hour)),
 		}}
-		state.Write(machine, state.Machine{Deletion: &state.Deletion{Timeline: timeline}})
+		record.Write(machine, record.Machine{Deletion: &record.Deletion{Timeline: timeline}})
 		counts.add(machine, now)
 	}
-	add(interlockv1.DrainingReason, state.Step{Reason: interlockv1.DrainingReason, At: metav1.NewTime(now.Add(-time.Minute))})
+	add(interlockv1.DrainingReason, record.Step{Reason: interlockv1.DrainingReason, At: metav1.NewTime(now.Add(-time.Minute))})
 	for i := range 3 {
 		add(fmt.Sprint("Unheard", i))
 	}
@@ -53,13 +53,13 @@ func TestAStandbyReportsNoFleet(t *testing.T) {
 
 func TestRolloutsAreCountedByWhatTheyWaitFor(t *testing.T) {
 	now := time.Date(2026, 12, 1, 12, 0, 0, 0, time.UTC)
-	waiting := func(reason string, stallsIn time.Duration) state.Rollout {
-		return state.Rollout{Replaces: true, Wait: &state.Wait{Reason: reason, StallsAt: metav1.NewTime(now.Add(stallsIn))}}
+	waiting := func(reason string, stallsIn time.Duration) record.Rollout {
+		return record.Rollout{Replaces: true, Wait: &record.Wait{Reason: reason, StallsAt: metav1.NewTime(now.Add(stallsIn))}}
 	}
 	halted := waiting(interlockv1.RolloutHaltedReason, 0)
-	halted.Canary = &state.Progress{Readings: []state.Reading{{Result: interlockv1.CheckFailed}}}
+	halted.Canary = &record.Progress{Readings: []record.Reading{{Result: interlockv1.CheckFailed}}}
 	cluster := &clusterv1.Cluster{}
-	state.Write(cluster, state.Cluster{Pacing: state.Pacing{Rollouts: map[string]state.Rollout{
+	record.Write(cluster, record.Cluster{Pacing: record.Pacing{Rollouts: map[string]record.Rollout{
 		"halted": halted, "waiting": waiting(interlockv1.WaitingForWaveReason, time.Second), "forged": waiting("Unheard", time.Hour),
 		"rolling": {Replaces: true}, "done": {Replaces: true, Finished: true}, "new": {},
 	}}})
@@ -79,10 +79,10 @@ func TestEveryAlertOnAClusterIsServed(t *testing.T) {
 	g.Expect(errors.Join(clusterv1.AddToScheme(scheme), interlockv1.AddToScheme(scheme))).To(Succeed())
 	named := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: "fleet", Name: name} }
 	prod, overdue := &clusterv1.Cluster{ObjectMeta: named("prod")}, &interlockv1.MachineMaintenance{ObjectMeta: named("firmware")}
-	stalled := func(reason string) state.Rollout {
-		return state.Rollout{Replaces: true, Wait: &state.Wait{Reason: reason, StallsAt: metav1.Unix(1, 0)}}
+	stalled := func(reason string) record.Rollout {
+		return record.Rollout{Replaces: true, Wait: &record.Wait{Reason: reason, StallsAt: metav1.Unix(1, 0)}}
 	}
-	state.Write(prod, state.Cluster{Pacing: state.Pacing{Rollouts: map[string]state.Rollout{"a": stalled(interlockv1.RolloutHaltedReason), "b": stalled(interlockv1.WaitingForWaveReason)}}})
+	record.Write(prod, record.Cluster{Pacing: record.Pacing{Rollouts: map[string]record.Rollout{"a": stalled(interlockv1.RolloutHaltedReason), "b": stalled(interlockv1.WaitingForWaveReason)}}})
 	prod.Annotations[interlockv1.PausedAnnotation] = ""
 	overdue.Spec.MachineName, overdue.Status.Conditions = interlockv1.DegradedReason, []metav1.Condition{{Type: interlockv1.OverdueCondition, Status: metav1.ConditionTrue}}
 	objects := []client.Object{prod, overdue, &clusterv1.Cluster{ObjectMeta: named("healthy")}}

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/hold"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
+	"github.com/capi-interlock/interlock/internal/status/hold"
 )
 
 // Every label but a Cluster's name takes its values from one of these lists.
@@ -51,7 +51,7 @@ var hookPhases = []interlockv1.HookPhase{
 	interlockv1.PhaseReadiness, interlockv1.PhasePreDrain, interlockv1.PhasePreTerminate, interlockv1.PhasePostTerminate,
 }
 
-var hookResults = []state.HookResult{state.HookSucceeded, state.HookFailed, state.HookSkipped}
+var hookResults = []record.HookResult{record.HookSucceeded, record.HookFailed, record.HookSkipped}
 
 func oneOf[S ~string](known []S, value S) string {
 	if slices.Contains(known, value) {

@@ -9,8 +9,8 @@ import (
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/version"
+	"github.com/capi-interlock/interlock/internal/lib/version"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // The diagnostics endpoint asks the API server who each caller is, and whether it may read.
@@ -84,7 +84,7 @@ func DrainFinished(cluster client.ObjectKey, outcome string, took time.Duration)
 }
 
 // HookFinished counts one run of a MachineHook.
-func HookFinished(phase interlockv1.HookPhase, result state.HookResult) {
+func HookFinished(phase interlockv1.HookPhase, result record.HookResult) {
 	hookRuns.WithLabelValues(oneOf(hookPhases, phase), oneOf(hookResults, result)).Inc()
 }
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/capi-interlock/interlock/internal/cleanup"
-	"github.com/capi-interlock/interlock/internal/lease"
+	"github.com/capi-interlock/interlock/internal/lib/lease"
+	"github.com/capi-interlock/interlock/internal/plugin/cleanup"
 	"github.com/capi-interlock/interlock/internal/plugin/terminal"
 )
 

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 func (e *env) approveCommand() *cobra.Command {
@@ -43,7 +43,7 @@ func (e *env) approve(ctx context.Context, args []string) error {
 	}
 	candidates := args[1:]
 	if len(candidates) == 0 {
-		candidates = hooksWithResult(machine, "", state.HookFailed)
+		candidates = hooksWithResult(machine, "", record.HookFailed)
 	}
 	candidates = slices.DeleteFunc(slices.Clone(candidates), func(name string) bool {
 		return !slices.ContainsFunc(hooks.Items, func(h interlockv1.MachineHook) bool { return h.Name == name && h.Spec.Approval != nil })
@@ -94,7 +94,7 @@ func (e *env) retry(ctx context.Context, args []string) error {
 	} else if err != nil {
 		return err
 	}
-	failed := hooksWithResult(machine, state.HookFailed)
+	failed := hooksWithResult(machine, record.HookFailed)
 	if len(failed) == 0 {
 		return fmt.Errorf("no hook has failed on Machine %s", machine.Name)
 	}
@@ -109,10 +109,10 @@ func (e *env) retry(ctx context.Context, args []string) error {
 }
 
 // hooksWithResult names the hooks whose run has one of these results, and that the Machine has not moved past.
-func hooksWithResult(machine *clusterv1.Machine, results ...state.HookResult) []string {
-	record, _ := state.Read[state.Machine](machine)
+func hooksWithResult(machine *clusterv1.Machine, results ...record.HookResult) []string {
+	stored, _ := record.Read[record.Machine](machine)
 	names := map[string]bool{}
-	for key, run := range record.Hooks {
+	for key, run := range stored.Hooks {
 		text, name, _ := strings.Cut(key, "/")
 		phase := interlockv1.HookPhase(text)
 		current := phase == interlockv1.PhaseReadiness || machine.Annotations[phase.Annotation(name)] == interlockv1.Owner

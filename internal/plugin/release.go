@@ -14,12 +14,12 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/history"
+	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/plugin/terminal"
 	"github.com/capi-interlock/interlock/internal/plugin/view"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/record"
+	"github.com/capi-interlock/interlock/internal/status/history"
 )
 
 type releaseOptions struct {
@@ -89,7 +89,7 @@ func (e *env) release(ctx context.Context, arg string, options releaseOptions) e
 		if len(chosen.remove) == 0 {
 			metav1.SetMetaDataAnnotation(&m.ObjectMeta, interlockv1.WaiveGatesAnnotation, signed)
 		} else {
-			state.AddOverride(&m.ObjectMeta, interlockv1.Override{At: metav1.NewTime(e.clock.Now()), What: history.RemovedHooks(chosen.remove), Reason: signed})
+			record.AddOverride(&m.ObjectMeta, interlockv1.Override{At: metav1.NewTime(e.clock.Now()), What: history.RemovedHooks(chosen.remove), Reason: signed})
 		}
 		for _, key := range chosen.remove {
 			if policy.HasHook(m, key) {

@@ -18,11 +18,11 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/load"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+	"github.com/capi-interlock/interlock/internal/planner"
 	"github.com/capi-interlock/interlock/internal/plugin/view"
-	"github.com/capi-interlock/interlock/internal/replacement"
 	"github.com/capi-interlock/interlock/internal/rollout"
-	"github.com/capi-interlock/interlock/internal/text"
 )
 
 // takenWithin is how long a command waits for the manager to act on its request.
@@ -135,7 +135,7 @@ func sortedPools(f *fleet.Fleet) []*fleet.Pool {
 
 func isKindOf(pool *fleet.Pool, kind string) bool {
 	short := "md"
-	if pool.Kind == replacement.ControlPlane {
+	if pool.Kind == planner.ControlPlane {
 		short = "kcp"
 	}
 	return kind == "" || kind == short || strings.EqualFold(kind, pool.Owner.Kind)

@@ -10,11 +10,11 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/load"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
 	"github.com/capi-interlock/interlock/internal/plugin/remote"
 	"github.com/capi-interlock/interlock/internal/plugin/terminal"
 	"github.com/capi-interlock/interlock/internal/plugin/view"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 func (e *env) whyCommand() *cobra.Command {
@@ -73,7 +73,7 @@ func (e *env) whyPools(ctx context.Context, arg string) error {
 	if err != nil {
 		return err
 	}
-	var owners []state.Owner
+	var owners []record.Owner
 	if pool != nil {
 		owners = append(owners, pool.Owner)
 	}

@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 var builtInHooks = []string{
@@ -19,7 +19,7 @@ var builtInHooks = []string{
 
 // Enrol puts on a Machine in service the hooks that the policies ask for, takes back those that they no longer
 // ask for, and records both. What was there before is someone else's, and stays.
-func (s Set) Enrol(machine *clusterv1.Machine, record *state.Machine) {
+func (s Set) Enrol(machine *clusterv1.Machine, record *record.Machine) {
 	var wanted []string
 	if len(s) > 0 {
 		wanted = slices.Clone(builtInHooks)
@@ -48,7 +48,7 @@ func (s Set) Enrol(machine *clusterv1.Machine, record *state.Machine) {
 }
 
 // SetReadinessGate adds the readiness gate, or takes it back if it is Interlock's.
-func SetReadinessGate(machine *clusterv1.Machine, record *state.Machine, wanted bool) {
+func SetReadinessGate(machine *clusterv1.Machine, record *record.Machine, wanted bool) {
 	switch {
 	case wanted && !HasReadinessGate(machine):
 		machine.Spec.ReadinessGates = append(machine.Spec.ReadinessGates,

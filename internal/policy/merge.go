@@ -12,7 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/window"
+	"github.com/capi-interlock/interlock/internal/policy/window"
 )
 
 // Merged is what the policies of one Machine add up to, with defaults filled in. With no policy it is the defaults.

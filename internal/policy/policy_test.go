@@ -13,7 +13,7 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 type (
@@ -36,11 +36,11 @@ func TestGoverning(t *testing.T) {
 	deleted := named("p", spec{})
 	deleted.DeletionTimestamp = &now
 	other := named("p", spec{MachineSelector: matching("pool", "other")})
-	recorded := state.Machine{Policies: []string{"p"}}
+	recorded := record.Machine{Policies: []string{"p"}}
 	for name, c := range map[string]struct {
 		policy   object
 		deleting bool
-		record   state.Machine
+		record   record.Machine
 		governs  bool
 	}{
 		"an empty selector":                 {policy: named("p", spec{}), governs: true},
@@ -55,7 +55,7 @@ func TestGoverning(t *testing.T) {
 		"moved on, from a deleting Machine": {policy: other, deleting: true, record: recorded, governs: true},
 		"a label lost by being set aside": {
 			policy: other, deleting: true, governs: true,
-			record: state.Machine{SetAside: &state.SetAside{Labels: map[string]string{"pool": "other"}}},
+			record: record.Machine{SetAside: &record.SetAside{Labels: map[string]string{"pool": "other"}}},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -134,11 +134,11 @@ func TestEnrolmentTakesBackExactlyWhatItAdded(t *testing.T) {
 		}
 		before := machine.DeepCopy()
 
-		var record state.Machine
+		var stored record.Machine
 		for range 4 {
 			hooks := interlockv1.Hooks{PreDrain: names[:random.IntN(4)], PreTerminate: names[random.IntN(4):], PostTerminate: names[:random.IntN(2)]}
-			setOf(named("p", spec{Hooks: hooks})).Enrol(machine, &record)
-			policy.SetReadinessGate(machine, &record, true)
+			setOf(named("p", spec{Hooks: hooks})).Enrol(machine, &stored)
+			policy.SetReadinessGate(machine, &stored, true)
 
 			g.Expect(policy.HasReadinessGate(machine)).To(BeTrue())
 			g.Expect(policy.HasHook(machine, interlockv1.WaitForDrainAnnotation)).To(BeTrue())
@@ -148,13 +148,13 @@ func TestEnrolmentTakesBackExactlyWhatItAdded(t *testing.T) {
 				g.Expect(machine.Annotations).To(HaveKeyWithValue(key, value), "seed %d", seed)
 			}
 		}
-		setOf().Enrol(machine, &record)
-		policy.SetReadinessGate(machine, &record, false)
+		setOf().Enrol(machine, &stored)
+		policy.SetReadinessGate(machine, &stored, false)
 		g.Expect(machine.Annotations).To(Equal(before.Annotations), "seed %d", seed)
 		g.Expect(machine.Spec).To(Equal(before.Spec), "seed %d", seed)
 		g.Expect(machine.Finalizers).To(BeEmpty())
-		state.Write(machine, record)
-		g.Expect(state.Has(machine)).To(BeFalse())
+		record.Write(machine, stored)
+		g.Expect(record.Has(machine)).To(BeFalse())
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // Policy is a LifecyclePolicy with its selectors parsed.
@@ -65,7 +65,7 @@ func (p Policy) Selects(cluster *clusterv1.Cluster, machineLabels map[string]str
 
 // Governing returns the policies that govern the Machine. One that is deleted, or has stopped selecting, still
 // governs a Machine that is already deleting, so that a rename in Git releases nothing.
-func (s Set) Governing(cluster *clusterv1.Cluster, machine *clusterv1.Machine, record state.Machine) Set {
+func (s Set) Governing(cluster *clusterv1.Cluster, machine *clusterv1.Machine, record record.Machine) Set {
 	machineLabels := Labels(machine, record)
 	return s.Filter(func(p Policy) bool {
 		return (p.Enforces() && p.Selects(cluster, machineLabels)) ||
@@ -94,7 +94,7 @@ func (s Set) Names() []string {
 }
 
 // Labels returns the labels that policies go by: those of the Machine, and those it lost when it was set aside.
-func Labels(machine *clusterv1.Machine, record state.Machine) map[string]string {
+func Labels(machine *clusterv1.Machine, record record.Machine) map[string]string {
 	if record.SetAside == nil {
 		return machine.Labels
 	}

@@ -10,17 +10,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/gate"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+	"github.com/capi-interlock/interlock/internal/lib/wake"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
-	"github.com/capi-interlock/interlock/internal/wake"
+	"github.com/capi-interlock/interlock/internal/readiness/gate"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // Facts is what a Node is judged on.
 type Facts struct {
 	Node  *corev1.Node
-	Scope state.Scope
+	Scope record.Scope
 	Rules policy.Readiness
 	// Check gives the result of one of the gates that Needed returns.
 	Check func(interlockv1.Gate) (gate.Result, error)
@@ -53,7 +53,7 @@ type Verdict struct {
 type judge struct {
 	Facts
 	Verdict Verdict
-	record  state.Node
+	record  record.Node
 }
 
 // Needed returns the gates whose results Judge needs now. For a settled Node there are none.
@@ -78,7 +78,7 @@ func (f Facts) passesOnReady() bool {
 
 // gatesInService are checked on a Node that has passed: those that it has yet to be seen to pass, and under
 // Continuous enforcement the others too. Hooks are not run again.
-func (f Facts) gatesInService(record state.Node) (newcomers, established []interlockv1.Gate) {
+func (f Facts) gatesInService(record record.Node) (newcomers, established []interlockv1.Gate) {
 	for _, g := range f.Rules.Gates {
 		switch {
 		case g.Hook != "":
@@ -104,9 +104,9 @@ func Judge(facts Facts) (Verdict, error) {
 		err = j.inService()
 	}
 	// A Node that was born tainted and has nothing to remember is not written to.
-	if state.Has(facts.Node) || !j.record.PassedAt.IsZero() || !j.record.PassingSince.IsZero() || !j.record.FailingSince.IsZero() ||
+	if record.Has(facts.Node) || !j.record.PassedAt.IsZero() || !j.record.PassingSince.IsZero() || !j.record.FailingSince.IsZero() ||
 		len(j.Verdict.Node.Spec.Taints) != len(facts.Node.Spec.Taints) {
-		state.Write(j.Verdict.Node, j.record)
+		record.Write(j.Verdict.Node, j.record)
 	}
 	return j.Verdict, err
 }
@@ -169,7 +169,7 @@ func (j *judge) deadline() time.Time {
 }
 
 func (j *judge) open(passed []string) {
-	j.record = state.Node{Scope: j.Scope, PassedAt: metav1.NewTime(j.Now), Gates: passed}
+	j.record = record.Node{Scope: j.Scope, PassedAt: metav1.NewTime(j.Now), Gates: passed}
 	Release(j.Verdict.Node)
 	j.Verdict.Opened = true
 }

@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/gate"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/readiness/gate"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const timeout = 15 * time.Minute
@@ -34,7 +34,7 @@ func newLife(t *testing.T) *life {
 	start := time.Date(2026, 6, 5, 12, 0, 0, 0, time.UTC)
 	return &life{WithT: NewWithT(t), Facts: Facts{
 		Node:  &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}},
-		Scope: state.Scope{Machine: "m", NodeUID: "1"},
+		Scope: record.Scope{Machine: "m", NodeUID: "1"},
 		Rules: policy.Readiness{Gates: []interlockv1.Gate{{Name: "cni", CSIDriver: "a"}}, Timeout: timeout, Damping: 30 * time.Second},
 		Now:   start, WaitingSince: start, MayTaint: true,
 	}}

@@ -10,33 +10,33 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // ScopeOf is the scope for which a pass counts now.
-func ScopeOf(machine *clusterv1.Machine, record state.Machine, node *corev1.Node) state.Scope {
-	return state.Scope{Machine: machine.Name, NodeUID: node.UID, Version: machine.Spec.Version, Round: record.Round}
+func ScopeOf(machine *clusterv1.Machine, stored record.Machine, node *corev1.Node) record.Scope {
+	return record.Scope{Machine: machine.Name, NodeUID: node.UID, Version: machine.Spec.Version, Round: stored.Round}
 }
 
 // RecordOf returns the Node's record as it stands under scope. A pass under another scope, a damaged record and
 // a start-up taint that has come back all mean that the gates must run again.
-func RecordOf(node *corev1.Node, scope state.Scope) state.Node {
-	record, err := state.Read[state.Node](node)
-	if errors.Is(err, state.ErrTooNew) && !HasTaint(node, interlockv1.NotReadyTaint) {
+func RecordOf(node *corev1.Node, scope record.Scope) record.Node {
+	stored, err := record.Read[record.Node](node)
+	if errors.Is(err, record.ErrTooNew) && !HasTaint(node, interlockv1.NotReadyTaint) {
 		// The later release has let it in, and nothing more is known.
-		return state.Node{Scope: scope, PassedAt: node.CreationTimestamp, Adopted: true}
+		return record.Node{Scope: scope, PassedAt: node.CreationTimestamp, Adopted: true}
 	}
-	passed := !record.PassedAt.IsZero()
-	if record.Scope.Version == "" {
+	passed := !stored.PassedAt.IsZero()
+	if stored.Scope.Version == "" {
 		// A MachinePool's Machine learns its version from its Node, which is no upgrade.
-		record.Scope.Version = scope.Version
+		stored.Scope.Version = scope.Version
 	}
 	taintedAgain := passed && HasTaint(node, interlockv1.NotReadyTaint)
-	if err == nil && record.Scope == scope && !taintedAgain {
-		return record
+	if err == nil && stored.Scope == scope && !taintedAgain {
+		return stored
 	}
-	sameMachine := record.Scope.Machine == scope.Machine
-	return state.Node{Scope: scope, PassedBefore: err != nil || (sameMachine && (passed || record.PassedBefore))}
+	sameMachine := stored.Scope.Machine == scope.Machine
+	return record.Node{Scope: scope, PassedBefore: err != nil || (sameMachine && (passed || stored.PassedBefore))}
 }
 
 // ReadyCondition returns the Node's Ready condition. A Node without one reads as not Ready.

@@ -8,18 +8,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/capi-interlock/interlock/internal/readiness"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 func TestAPassOutlastsLearningTheVersionButNotChangingIt(t *testing.T) {
 	g, node := NewWithT(t), &corev1.Node{}
-	state.Write(node, state.Node{Scope: state.Scope{Machine: "m"}, PassedAt: metav1.Now()})
+	record.Write(node, record.Node{Scope: record.Scope{Machine: "m"}, PassedAt: metav1.Now()})
 
-	learned := readiness.RecordOf(node, state.Scope{Machine: "m", Version: "v1.34.3"})
+	learned := readiness.RecordOf(node, record.Scope{Machine: "m", Version: "v1.34.3"})
 	g.Expect(learned.PassedAt.IsZero()).To(BeFalse())
 
-	state.Write(node, learned)
-	upgraded := readiness.RecordOf(node, state.Scope{Machine: "m", Version: "v1.35.0"})
+	record.Write(node, learned)
+	upgraded := readiness.RecordOf(node, record.Scope{Machine: "m", Version: "v1.35.0"})
 	g.Expect(upgraded.PassedAt.IsZero()).To(BeTrue())
 	g.Expect(upgraded.PassedBefore).To(BeTrue())
 }

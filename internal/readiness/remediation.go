@@ -4,16 +4,16 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const maxBackoffDoublings = 6
 
 // BackOff says why a pool with this streak may not have another Machine remediated now, and until when if time
 // alone ends the wait. It returns "" if it may.
-func BackOff(streak state.Streak, rules policy.Readiness, now time.Time) (why string, until time.Time) {
+func BackOff(streak record.Streak, rules policy.Readiness, now time.Time) (why string, until time.Time) {
 	if streak.Count >= rules.MaxRemediations {
 		return fmt.Sprintf("It is not remediated, because %d in a row have failed (maxRemediations). "+
 			"To go on, fix the cause or change the template", streak.Count), time.Time{}

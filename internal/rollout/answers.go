@@ -6,12 +6,12 @@ import (
 	"time"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // Answers are for the planner, and for each Machine by its name.
 type Answers struct {
-	Paces    map[state.Owner]Pace
+	Paces    map[record.Owner]Pace
 	Verdicts map[string]Verdict
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/onsi/gomega/types"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/stage"
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
 )
 
 const (
@@ -34,9 +34,9 @@ func TestSteps(t *testing.T) {
 		"with what was Ready on its Node":    when(twoSteps, drains("m1")).expect(verdict("m1", "Drain", MayDrain), of(func(s *scene) []string { return s.Record.Moved }, ConsistOf("on m1"))),
 		"which takes the workload cluster":   when(twoSteps, func(s *scene) { s.podsKnown = false }, drains("m1")).expect(verdict("m1", "Why.Reason", interlockv1.WorkloadUnreachableReason)),
 		"and the Node's name":                when(twoSteps, with("m1", func(m *Machine) { m.Node = "" }), drains("m1")).expect(verdict("m1", "Drain", NotYet)),
-		"steps count turns, not new Nodes":   when(twoSteps, surges, surges, after(2*time.Hour)).expect(allows(1), record("Canary", BeNil())),
-		"no soak begins in mid-drain":        when(twoSteps, drains("m1"), after(2*time.Hour)).expect(allows(0), record("Canary.SoakFrom.Time", BeZero())),
-		"nor before the replacement passes":  when(twoSteps, drains("m1"), with("m5", func(m *Machine) { m.Passed = false }), gone("m1")).expect(record("Canary.SoakFrom.Time", BeZero())),
+		"steps count turns, not new Nodes":   when(twoSteps, surges, surges, after(2*time.Hour)).expect(allows(1), onRecord("Canary", BeNil())),
+		"no soak begins in mid-drain":        when(twoSteps, drains("m1"), after(2*time.Hour)).expect(allows(0), onRecord("Canary.SoakFrom.Time", BeZero())),
+		"nor before the replacement passes":  when(twoSteps, drains("m1"), with("m5", func(m *Machine) { m.Passed = false }), gone("m1")).expect(onRecord("Canary.SoakFrom.Time", BeZero())),
 		"unless none will come":              when(twoSteps, at("m1", stage.Leaving), looks, gone("m1")).expect(holds("m2", soaks, "soaks until")),
 		"a soak says when it ends":           when(inSoak, after(time.Hour-time.Second)).expect(holds("m2", soaks, "step 1 of 2 soaks until 2026-03-06T13:00:00Z"), wakesIn(time.Second)),
 		"steps are cumulative":               when(inSoak, after(time.Hour)).expect(allows(2)),
@@ -52,11 +52,11 @@ func TestSteps(t *testing.T) {
 		"not of one that it does not hold":   when(twoSteps, drains("m1"), promoted(""), looks, gone("m1")).expect(holds("m2", soaks, "soaks until")),
 		"nor of the next revision":           when(inSoak, promoted(""), edits("v3", "v3"), looks, replaces("m2")).expect(holds("m3", soaks, "soaks until")),
 		"steps are clamped to what can go": when(canary(stepOf("3", time.Hour, false), stepOf("100%", 2*time.Hour, false)), with("m3", excluded), with("m4", excluded), ships("v2", "v2"), replaces("m1", "m2")).
-			expect(record("Canary.Steps", 1), record("Canary.SoakUntil.Time", BeTemporally("==", noon.Add(2*time.Hour))), unfinished),
+			expect(onRecord("Canary.Steps", 1), onRecord("Canary.SoakUntil.Time", BeTemporally("==", noon.Add(2*time.Hour))), unfinished),
 		"two policies' steps add up":         when(canary(stepOf("2", 0, true), stepOf("1", time.Minute, false), stepOf("25%", time.Hour, false)), ships("v2", "v2"), replaces("m1")).expect(holds("m2", soaks, "1 of 2 soaks until 2026-03-06T13")),
 		"a broken Node's turn tries nothing": when(twoSteps, with("m1", func(m *Machine) { m.Works = false }), replaces("m1")).expect(allows(1)),
 		"nor does one from the last revision": when(twoSteps, drains("m1"), edits("v3", "v3"), looks, gone("m1")).
-			expect(allows(1), record("Canary", BeNil())),
+			expect(allows(1), onRecord("Canary", BeNil())),
 		"a move undoes a turn":                 when(twoSteps, drains("m1"), at("m1", stage.InService)).expect(allows(1)),
 		"the last soak is part of the rollout": when(canary(stepOf("100%", time.Hour, false)), ships("v2", "v2"), rolls).expect(unfinished, wakesIn(Interval)),
 		"which then ends":                      when(canary(stepOf("100%", time.Hour, false)), ships("v2", "v2"), rolls, after(time.Hour), looks).expect(finished, readsNothing, sleeps),
@@ -79,11 +79,11 @@ func TestChecks(t *testing.T) {
 		"a promotion goes on without it": when(past, says("errors", isUnknown), looks, promoted("")).expect(allows(9)),
 		"two failures hold":              when(failing).expect(holds("m2", soaks, "errors"), closes()),
 		"looking often makes no more":    when(failing, looks, after(Interval-time.Second), looks).expect(holds("m2", soaks, "errors"), wakesIn(time.Second)),
-		"nor does one reading":           when(past, func(s *scene) { s.takenAt = s.now }, halts("errors")).expect(record("Halted()", false)),
+		"nor does one reading":           when(past, func(s *scene) { s.takenAt = s.now }, halts("errors")).expect(onRecord("Halted()", false)),
 		"three halt":                     when(failing, after(Interval)).expect(holds("m2", isHalted, "check errors has halted the rollout: it says so"), stalled(true)),
 		"only in a row":                  when(failing, says("errors", isUnknown), looks, says("errors", fails), after(Interval)).expect(holds("m2", soaks, "errors")),
 		"a steady reading costs no write": when(past, after(time.Hour)).
-			expect(record("Canary.Readings", HaveEach(HaveField("At.Time", BeTemporally("==", noon))))),
+			expect(onRecord("Canary.Readings", HaveEach(HaveField("At.Time", BeTemporally("==", noon))))),
 	})
 }
 
@@ -96,25 +96,25 @@ func TestHalts(t *testing.T) {
 		"so do those that come later":         when(midDrain, surges).expect(closes("m5", "m6")),
 		"but not a pool's only Nodes":         when(canary(stepOf("100%", time.Hour, false)), ships("v2", "v2"), rolls, halts("apps")).expect(closes(), unfinished),
 		"it is latched":                       when(stopped, after(time.Hour)).expect(holds("m1", isHalted, "apps"), readsNothing, sleeps),
-		"also while a new template waits":     when(stopped, edits("", "v3")).expect(closes("m5"), record("Halted()", true)),
+		"also while a new template waits":     when(stopped, edits("", "v3")).expect(closes("m5"), onRecord("Halted()", true)),
 		"a retry starts the step again":       when(stopped, retried).expect(allows(1), closes()),
 		"and its soak":                        when(inSoak, after(50*time.Minute), halts("apps"), says("apps", passes), retried).expect(holds("m2", soaks, "13:50:20")),
 		"but not while the check fails":       when(stopped, says("apps", fails), retried).expect(allows(0), closes()),
 		"which halts it again":                when(stopped, retried, halts("apps")).expect(holds("m1", isHalted, "")),
-		"a promotion overrules the workload":  when(inSoak, halts("apps"), promoted(""), halts("apps")).expect(allows(2), record("Canary.Overruled", ConsistOf("web"))),
+		"a promotion overrules the workload":  when(inSoak, halts("apps"), promoted(""), halts("apps")).expect(allows(2), onRecord("Canary.Overruled", ConsistOf("web"))),
 		"and no other check":                  when(inSoak, halts("apps"), promoted(""), halts("errors")).expect(holds("m2", isHalted, "errors")),
 		"so does taking the canary out":       when(stopped, canary()).expect(allows(9), closes()),
 		"a rollback skips the steps":          when(stopped, edits("v1", "v1")).expect(allows(9), lets("m1"), readsNothing, closes("m5")),
 		"also after a whole rollout":          when(oneStep, rolls, looks, edits("v1", "v1")).expect(allows(9)),
-		"a fix takes them":                    when(fixed).expect(allows(1), record("Halted()", false)),
+		"a fix takes them":                    when(fixed).expect(allows(1), onRecord("Halted()", false)),
 		"but not its halted Machines": when(fixed, says("errors", passes), replaces("m2")).expect(holds("m3", soaks, "soaks until"), lets("m5"),
 			verdict("m5", "Harmful", true), verdict("m5", "Abandoned", true), of(func(s *scene) bool { return s.Paces[s.pool.Owner].Clearing }, true)),
 		"which count for no step":             when(fixed, replaces("m5")).expect(allows(1)),
 		"and are nothing to compare with":     when(fixed, drains("m2")).expect(of(func(s *scene) Trial { return s.trials[0] }, And(HaveField("Untrusted", HaveKey("m5")), HaveField("Old", Not(ContainElement("m5")))))),
-		"the old harm does not halt a fix":    when(fixed, replaces("m2"), halts("errors")).expect(record("Halted()", false), allows(0)),
-		"new harm does":                       when(fixed, says("errors", passes), replaces("m2"), halts("errors")).expect(record("Halted()", true)),
+		"the old harm does not halt a fix":    when(fixed, replaces("m2"), halts("errors")).expect(onRecord("Halted()", false), allows(0)),
+		"new harm does":                       when(fixed, says("errors", passes), replaces("m2"), halts("errors")).expect(onRecord("Halted()", true)),
 		"a return to a halted template halts": when(fixed, edits("v2", "v2")).expect(holds("m2", isHalted, "halted before"), closes("m5")),
-		"nothing is kept once it is all over": when(stopped, edits("v1", "v1"), looks, replaces("m1"), gone("m5"), looks).expect(finished, record("Left", BeEmpty()), of(func(s *scene) []string { return s.Record.Moved }, BeEmpty())),
+		"nothing is kept once it is all over": when(stopped, edits("v1", "v1"), looks, replaces("m1"), gone("m5"), looks).expect(finished, onRecord("Left", BeEmpty()), of(func(s *scene) []string { return s.Record.Moved }, BeEmpty())),
 	})
 }
 
@@ -132,7 +132,7 @@ func TestNewNodesThatDie(t *testing.T) {
 		"an excluded Node is not going":        when(inSoak, with("m2", func(m *Machine) { m.Excluded = true })).expect(trial(HaveField("Going", ConsistOf("m3", "m4")))),
 		"are remembered once they have gone":   when(inSoak, dies, looks, gone("m5"), surges).expect(trial(HaveField("Deaths.Died", ConsistOf("m5")))),
 		"start the soak again":                 when(inSoak, after(59*time.Minute), dies, looks).expect(holds("m2", soaks, "soaks until 2026-03-06T13:59")),
-		"and it waits for their pods to move":  when(inSoak, after(2*time.Hour), dies, says("apps", isUnknown)).expect(record("Canary.SoakFrom.Time", BeZero()), allows(0)),
+		"and it waits for their pods to move":  when(inSoak, after(2*time.Hour), dies, says("apps", isUnknown)).expect(onRecord("Canary.SoakFrom.Time", BeZero()), allows(0)),
 		"a retry forgets them, and notes when": when(inSoak, dies, halts("apps"), retried).expect(trial(And(HaveField("Deaths.Died", BeEmpty()), HaveField("Deaths.Down", HaveLen(1)), HaveField("RetriedAt", BeTemporally(">", noon))))),
 	})
 }
@@ -159,7 +159,7 @@ func TestControlPlanes(t *testing.T) {
 		"an edit that replaces none keeps it": when(stopped, spec("c", "m5")).expect(holds("m2", isHalted, "")),
 		"one that does ends it":               when(stopped, spec("c", "m5"), looks, spec("c")).expect(allows(1), verdict("m5", "Harmful", true)),
 		"a rollback skips the steps":          when(stopped, spec("v1", "m2", "m3", "m4")).expect(allows(9), verdict("m5", "Harmful", true), verdict("m2", "Harmful", false)),
-		"members may be late to say so":       when(begun, spec("b", "m2", "m3", "m4"), looks, spec("b", "m4"), looks, spec("b")).expect(allows(1), record("Revision.Members", BeEmpty())),
+		"members may be late to say so":       when(begun, spec("b", "m2", "m3", "m4"), looks, spec("b", "m4"), looks, spec("b")).expect(allows(1), onRecord("Revision.Members", BeEmpty())),
 	})
 }
 

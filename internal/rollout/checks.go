@@ -8,9 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
-	"github.com/capi-interlock/interlock/internal/wake"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+	"github.com/capi-interlock/interlock/internal/lib/wake"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const (
@@ -36,7 +36,7 @@ type Checks interface {
 
 // Trial is one check of one pool's rollout.
 type Trial struct {
-	Pool     state.Owner
+	Pool     record.Owner
 	Revision string
 	Check    interlockv1.CanaryCheck
 	// Since is when the first drain began, and RetriedAt when a halt was last lifted.
@@ -48,7 +48,7 @@ type Trial struct {
 	Going []string
 	// Watched are the new Nodes, broken ones too, that nobody has a reason to take down. Some may be Unhealthy.
 	Watched, Unhealthy []string
-	Deaths             state.Deaths
+	Deaths             record.Deaths
 	// Moved and Overruled have digests of pod templates.
 	Moved, Overruled []string
 }
@@ -59,7 +59,7 @@ type Reading struct {
 	Message  string
 	Culprits []string
 	// Deaths, if it is set, takes the place of the Trial's.
-	Deaths *state.Deaths
+	Deaths *record.Deaths
 	// LostPods is set if a new Node has gone down under its pods. The soak starts again once they have moved.
 	LostPods bool
 	// At is zero until there is a reading. It can be relied on until FreshUntil, and the next is due at NextAt.
@@ -77,8 +77,8 @@ func (r *run) readChecks() {
 	p.Readings = nil
 	for _, trial.Check = range r.pool.Rules.Checks {
 		name := trial.Check.Name
-		stored := state.Reading{Check: name, Result: interlockv1.CheckUnknown, Message: unread, At: r.stamp()}
-		if at := slices.IndexFunc(before, func(s state.Reading) bool { return s.Check == name }); at >= 0 {
+		stored := record.Reading{Check: name, Result: interlockv1.CheckUnknown, Message: unread, At: r.stamp()}
+		if at := slices.IndexFunc(before, func(s record.Reading) bool { return s.Check == name }); at >= 0 {
 			stored = before[at]
 		}
 		var reading Reading
@@ -142,8 +142,8 @@ func (t *Trial) add(m *Machine, distrusted bool) {
 }
 
 // remember returns what to keep on record of a reading.
-func (r *run) remember(stored state.Reading, reading Reading, check interlockv1.CanaryCheck) state.Reading {
-	next := state.Reading{
+func (r *run) remember(stored record.Reading, reading Reading, check interlockv1.CanaryCheck) record.Reading {
+	next := record.Reading{
 		Check: stored.Check, Result: reading.Result, Message: text.Truncate(reading.Message, maxReading), Culprits: reading.Culprits,
 		At: metav1.NewTime(reading.At.Truncate(time.Second)), HasPassed: stored.HasPassed || reading.Result == interlockv1.CheckPassed,
 	}
@@ -163,7 +163,7 @@ func (r *run) remember(stored state.Reading, reading Reading, check interlockv1.
 }
 
 // heed has the pool's turns wait for a check that has not just passed.
-func (r *run) heed(stored state.Reading, reading Reading) {
+func (r *run) heed(stored record.Reading, reading Reading) {
 	switch {
 	case stored.Failures >= FailuresToHalt && !r.record.Halted():
 		r.record.Revision.Halted, r.wait = true, nil

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/stage"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // Cluster is all that Advance decides on.
@@ -29,14 +29,14 @@ type Cluster struct {
 
 // Pool is an owner of Machines.
 type Pool struct {
-	Owner state.Owner
+	Owner record.Owner
 	// Basis comes back in the pool's Pace.
 	Basis string
 	// Revision names the current template. It is empty until a MachineDeployment has made a MachineSet for it.
 	Revision string
 	// Unread is set, and Revision empty, if the owner could not be read.
 	Unread  bool
-	Change  state.Change
+	Change  record.Change
 	Desired int
 	// Due is set when the owner is about to create a Machine.
 	Due bool
@@ -90,7 +90,7 @@ func ParseRequest(value string) *Request {
 }
 
 // Names reports whether the request, which may be nil, is for that pool.
-func (r *Request) Names(pool state.Owner) bool {
+func (r *Request) Names(pool record.Owner) bool {
 	return r != nil && (len(r.Pools) == 0 || slices.ContainsFunc(r.Pools, func(name string) bool {
 		return name == pool.Name || strings.EqualFold(name, pool.Kind+"/"+pool.Name)
 	}))

@@ -8,9 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/stage"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // keepPlace takes, keeps or gives up the Cluster's place under each maxConcurrentClusters. It takes all or none.
@@ -75,9 +75,9 @@ func (r *run) needsPlace(hasOne bool) bool {
 }
 
 // claim returns the Cluster's place, and the limit that keeps it in line if it has to wait.
-func (c *cluster) claim(limits []policy.ClusterLimit) (*state.Place, policy.ClusterLimit) {
+func (c *cluster) claim(limits []policy.ClusterLimit) (*record.Place, policy.ClusterLimit) {
 	now := metav1.NewMicroTime(c.Now.Truncate(time.Microsecond))
-	place := &state.Place{Since: now}
+	place := &record.Place{Since: now}
 	for _, limit := range limits {
 		place.Policies = append(place.Policies, limit.Policy)
 	}

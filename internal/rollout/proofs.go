@@ -5,7 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // maxPastProofs is how many are kept of changes that the Cluster no longer runs.
@@ -14,7 +14,7 @@ const maxPastProofs = 10
 // keepProofs writes a proof once every pool that was given a change has finished with it, and ends those of changes
 // that no pool has any more.
 func (c *cluster) keepProofs() {
-	byChange := map[state.Change][]*run{}
+	byChange := map[record.Change][]*run{}
 	for _, r := range c.runs {
 		byChange[r.record.Change] = append(byChange[r.record.Change], r)
 	}
@@ -24,7 +24,7 @@ func (c *cluster) keepProofs() {
 		case slices.ContainsFunc(pools, func(other *run) bool { return other.record.Halted() }):
 			// What the other pools have earned would become a proof as soon as the halted one is rolled back.
 			r.record.Earned = false
-			c.out.Record.Proofs = slices.DeleteFunc(c.out.Record.Proofs, func(p state.Proof) bool { return p.Change == r.record.Change })
+			c.out.Record.Proofs = slices.DeleteFunc(c.out.Record.Proofs, func(p record.Proof) bool { return p.Change == r.record.Change })
 		case r.record.Earned && (!c.TopologyPending || !r.record.Replaces) && !slices.ContainsFunc(pools, (*run).isReplacing):
 			c.prove(r)
 		}
@@ -49,8 +49,8 @@ func (r *run) isReplacing() bool { return r.record.Replaces && !r.record.Finishe
 // prove starts the soak again only if Nodes have been replaced with some that the Cluster has not run before.
 func (c *cluster) prove(r *run) {
 	r.record.Earned = false
-	proofs, proof := c.out.Record.Proofs, state.Proof{Change: r.record.Change, At: c.stamp()}
-	at := slices.IndexFunc(proofs, func(p state.Proof) bool { return p.Change == proof.Change })
+	proofs, proof := c.out.Record.Proofs, record.Proof{Change: r.record.Change, At: c.stamp()}
+	at := slices.IndexFunc(proofs, func(p record.Proof) bool { return p.Change == proof.Change })
 	switch {
 	case at >= 0:
 		if proof.Pools = proofs[at].Pools; r.record.Back || !r.record.Replaces {

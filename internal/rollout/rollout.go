@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/lib/wake"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/wake"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // StallsAfter is how long a wait may last while nothing is under way that would end it.
@@ -23,7 +23,7 @@ const StallsAfter = time.Hour
 
 // Outcome is what follows for one Cluster.
 type Outcome struct {
-	Record state.Pacing
+	Record record.Pacing
 	Answers
 	// TookPlace is set if the record takes a new place under these limits. See Overbooked.
 	TookPlace []policy.ClusterLimit
@@ -42,7 +42,7 @@ type Event struct {
 // Advance changes nothing that it is given.
 func Advance(in Cluster) Outcome {
 	c := &cluster{Cluster: in}
-	c.out.Record = state.Pacing{Proofs: slices.Clone(in.Record.Proofs), Moved: slices.Clone(in.Record.Moved)}
+	c.out.Record = record.Pacing{Proofs: slices.Clone(in.Record.Proofs), Moved: slices.Clone(in.Record.Moved)}
 	for _, pool := range in.Pools {
 		r := newRun(c, pool)
 		// A request was made for the revision that is on record, and must not carry over to the next.
@@ -81,7 +81,7 @@ type run struct {
 	*cluster
 	pool Pool
 	// record is the pool's as it should be. Its Wait is the stored one until recordWait.
-	record state.Rollout
+	record record.Rollout
 	// firstSeen is set if the pool had no record.
 	firstSeen bool
 	// wait is the first thing that the pool was found to wait for.
@@ -138,7 +138,7 @@ func (r *run) finish() {
 		r.tell(false, "CanaryPassed", "has rolled out, and its checks have passed")
 	}
 	change := r.record.Change
-	r.record = state.Rollout{
+	r.record = record.Rollout{
 		Revision: r.record.Revision, Change: change, Named: &change, From: r.record.From, Back: r.record.Back, Left: r.record.Left, Seen: r.record.Seen,
 		Replaces: r.record.Replaces, Finished: true, Earned: true,
 	}
@@ -147,8 +147,8 @@ func (r *run) finish() {
 
 // answer gathers the pools' records, and what follows from them.
 func (c *cluster) answer() {
-	c.out.Paces, c.out.Verdicts = map[state.Owner]Pace{}, map[string]Verdict{}
-	records, unfinished := map[string]state.Rollout{}, false
+	c.out.Paces, c.out.Verdicts = map[record.Owner]Pace{}, map[string]Verdict{}
+	records, unfinished := map[string]record.Rollout{}, false
 	for _, r := range c.runs {
 		r.recordWait()
 		r.answerMachines()
@@ -172,7 +172,7 @@ func (r *run) recordWait() {
 	if r.record.Wait = nil; r.wait == nil {
 		return
 	}
-	now := &state.Wait{Reason: r.wait.Reason, Message: r.wait.Message, Since: r.stamp()}
+	now := &record.Wait{Reason: r.wait.Reason, Message: r.wait.Message, Since: r.stamp()}
 	if before != nil && before.Reason == now.Reason {
 		now.Since, now.StallsAt = before.Since, before.StallsAt
 	} else if now.Reason != interlockv1.SoakingReason {

@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/stage"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 var noon = time.Date(2026, time.March, 6, 12, 0, 0, 0, time.UTC)
@@ -78,7 +78,7 @@ func in(name string, acts ...act) act {
 // addPool makes the pool that the acts after it are about.
 func addPool(name string) act {
 	return func(s *scene) {
-		pool := Pool{Owner: state.Owner{Kind: "MachineDeployment", Name: name}, Revision: "v1", Change: state.Change{Release: "v1", Version: "1.34"}, Desired: 4}
+		pool := Pool{Owner: record.Owner{Kind: "MachineDeployment", Name: name}, Revision: "v1", Change: record.Change{Release: "v1", Version: "1.34"}, Desired: 4}
 		if s.pool != nil {
 			pool.Rules = s.pool.Rules
 		}
@@ -98,7 +98,7 @@ func looks(s *scene) {
 	g := NewWithT(s.t)
 	g.Expect(json.Marshal(s.Cluster.Record)).To(Equal(given), "Advance has changed its input")
 	stored, _ := json.Marshal(s.Record)
-	s.Cluster.Record, s.Promote, s.Retry = state.Pacing{}, nil, nil
+	s.Cluster.Record, s.Promote, s.Retry = record.Pacing{}, nil, nil
 	g.Expect(json.Unmarshal(stored, &s.Cluster.Record)).To(Succeed())
 }
 
@@ -109,7 +109,7 @@ func (s *site) Read(trial Trial) Reading {
 	at := cmp.Or(s.takenAt, s.Now)
 	reading := Reading{Result: cmp.Or(s.results[trial.Check.Name], interlockv1.CheckPassed), Message: "it says so", At: at, FreshUntil: at.Add(2 * Interval), NextAt: at.Add(Interval)}
 	if trial.Check.Workloads != nil {
-		reading.Deaths, reading.LostPods = &state.Deaths{Died: slices.Concat(trial.Deaths.Died, s.dead), Down: slices.Concat(trial.Deaths.Down, s.dead)}, len(s.dead) > 0
+		reading.Deaths, reading.LostPods = &record.Deaths{Died: slices.Concat(trial.Deaths.Died, s.dead), Down: slices.Concat(trial.Deaths.Down, s.dead)}, len(s.dead) > 0
 		s.dead = nil
 	}
 	if trial.Check.Workloads != nil && reading.Result != interlockv1.CheckPassed {
@@ -305,8 +305,8 @@ func closes(names ...string) types.GomegaMatcher {
 	}, ConsistOf(names))
 }
 
-func record(field string, want any) types.GomegaMatcher {
-	return of(func(s *scene) state.Rollout { return s.Record.Rollouts[s.pool.Owner.String()] }, HaveField(field, want))
+func onRecord(field string, want any) types.GomegaMatcher {
+	return of(func(s *scene) record.Rollout { return s.Record.Rollouts[s.pool.Owner.String()] }, HaveField(field, want))
 }
 
 func stalled(want bool) types.GomegaMatcher {
@@ -318,7 +318,7 @@ func wakesIn(d time.Duration) types.GomegaMatcher {
 }
 
 var (
-	finished, unfinished = record("Finished", true), record("Finished", false)
+	finished, unfinished = onRecord("Finished", true), onRecord("Finished", false)
 	sleeps               = of(func(s *scene) time.Time { return s.RecheckAt }, BeZero())
 	readsNothing         = of(func(s *scene) []Trial { return s.trials }, BeEmpty())
 )

@@ -9,9 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // maxMoved bounds the Cluster's record.
@@ -67,16 +67,16 @@ func (r *run) noteTurns() {
 		}
 	}
 	if r.record.Canary == nil && len(going) > 0 {
-		r.record.Canary = &state.Progress{StartedAt: r.stamp(), Size: r.pool.Desired}
+		r.record.Canary = &record.Progress{StartedAt: r.stamp(), Size: r.pool.Desired}
 	}
 	if p := r.record.Canary; p != nil {
 		p.Going, p.Gone = going, gone
 	}
 }
 
-func (r *run) progress() state.Progress {
+func (r *run) progress() record.Progress {
 	if r.record.Canary == nil {
-		return state.Progress{Size: r.pool.Desired}
+		return record.Progress{Size: r.pool.Desired}
 	}
 	return *r.record.Canary
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const maxEmptyRevisions = 5
@@ -76,8 +76,8 @@ func (r *run) followMembers() {
 
 func (r *run) begin() {
 	before := r.record
-	r.record = state.Rollout{
-		Revision: state.Revision{Name: r.pool.Revision}, NameTaken: before.NameTaken, Left: slices.Clone(before.Left),
+	r.record = record.Rollout{
+		Revision: record.Revision{Name: r.pool.Revision}, NameTaken: before.NameTaken, Left: slices.Clone(before.Left),
 		From: before.From, Back: before.From == r.pool.Revision, AfterHalt: before.AfterHalt || before.Halted(),
 	}
 	if before.Named != nil {
@@ -92,14 +92,14 @@ func (r *run) begin() {
 	if r.wasHalted(before) {
 		// It may have no old Node left to try it with, and would pass for lack of a check.
 		r.record.Revision.Halted, r.record.Back = true, false
-		r.record.Canary = &state.Progress{StartedAt: r.stamp(), Size: r.pool.Desired, Step: 1, Steps: 1}
+		r.record.Canary = &record.Progress{StartedAt: r.stamp(), Size: r.pool.Desired, Step: 1, Steps: 1}
 		r.halt(holding(interlockv1.RolloutHaltedReason, "this template was halted before, and its Nodes are still here. %s", waysOut))
 	}
 	r.record.Seen = append(slices.Clone(before.Seen), before.Revision.Name)
 }
 
-func (r *run) wasHalted(before state.Rollout) bool {
-	return len(r.pool.Rules.Steps) > 0 && slices.ContainsFunc(before.Left, func(left state.Revision) bool {
+func (r *run) wasHalted(before record.Rollout) bool {
+	return len(r.pool.Rules.Steps) > 0 && slices.ContainsFunc(before.Left, func(left record.Revision) bool {
 		return left.Halted && left.Name == r.pool.Revision && r.count(func(m *Machine) bool { return isNew(m) && left.Made(m.Name, m.Set) }) > 0
 	})
 }
@@ -113,16 +113,16 @@ func (r *run) sortEarlierRevisions() {
 			continue
 		}
 		seen = append(seen, m.Set)
-		known := r.firstSeen || slices.Contains(r.record.Seen, m.Set) || slices.ContainsFunc(left, func(l state.Revision) bool { return l.Name == m.Set })
+		known := r.firstSeen || slices.Contains(r.record.Seen, m.Set) || slices.ContainsFunc(left, func(l record.Revision) bool { return l.Name == m.Set })
 		if !known && len(r.pool.Rules.Waves) > 0 {
-			left = append(left, state.Revision{Name: m.Set})
+			left = append(left, record.Revision{Name: m.Set})
 		}
 	}
 	slices.Sort(seen)
 	// An old MachineSet may yet create a Machine, so the latest are kept without one until the rollout is over.
 	latest := left[max(0, len(left)-maxEmptyRevisions):]
-	r.record.Seen, r.record.Left = seen, slices.DeleteFunc(slices.Clone(left), func(l state.Revision) bool {
-		mayGrow := !r.record.Finished && slices.ContainsFunc(latest, func(other state.Revision) bool { return other.Name == l.Name })
+	r.record.Seen, r.record.Left = seen, slices.DeleteFunc(slices.Clone(left), func(l record.Revision) bool {
+		mayGrow := !r.record.Finished && slices.ContainsFunc(latest, func(other record.Revision) bool { return other.Name == l.Name })
 		return l.Name == r.record.Revision.Name || (!mayGrow && r.count(func(m *Machine) bool { return l.Made(m.Name, m.Set) }) == 0)
 	})
 }
@@ -133,10 +133,10 @@ func (r *run) keepsName() bool {
 }
 
 // leftRevision returns the untrusted earlier revision that the Machine is of, if it is.
-func (r *run) leftRevision(m *Machine) (_ state.Revision, found bool) {
-	at := slices.IndexFunc(r.record.Left, func(left state.Revision) bool { return left.Made(m.Name, m.Set) })
+func (r *run) leftRevision(m *Machine) (_ record.Revision, found bool) {
+	at := slices.IndexFunc(r.record.Left, func(left record.Revision) bool { return left.Made(m.Name, m.Set) })
 	if at < 0 || !m.Outdated {
-		return state.Revision{}, false
+		return record.Revision{}, false
 	}
 	return r.record.Left[at], true
 }

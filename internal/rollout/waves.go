@@ -8,9 +8,9 @@ import (
 	"time"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // Peer is a Cluster as others see it.
@@ -21,7 +21,7 @@ type Peer struct {
 	Paused bool
 	// Elsewhere is set if another manager serves it.
 	Elsewhere bool
-	Record    state.Pacing
+	Record    record.Pacing
 }
 
 // Key tells Clusters of all namespaces apart.
@@ -76,7 +76,7 @@ func (r *run) awaitWave(wave policy.Wave) *wait {
 
 // hasRunBefore reports whether the pool goes back to what it has itself proven.
 func (r *run) hasRunBefore() bool {
-	return slices.ContainsFunc(r.Record.Proofs, func(p state.Proof) bool {
+	return slices.ContainsFunc(r.Record.Proofs, func(p record.Proof) bool {
 		return p.Change == r.pool.Change && slices.Contains(p.Pools, r.pool.Owner.String())
 	})
 }
@@ -182,7 +182,7 @@ func (r *run) awaitProofs(wave policy.Wave, earlier []Peer) *wait {
 }
 
 // standing also returns when a soak ends.
-func (p Peer) standing(change state.Change, soak time.Duration, now time.Time) (standing, time.Time) {
+func (p Peer) standing(change record.Change, soak time.Duration, now time.Time) (standing, time.Time) {
 	var isHalted, isRolling, isComing bool
 	for _, r := range p.Record.Rollouts {
 		if r.Change == change {
@@ -190,7 +190,7 @@ func (p Peer) standing(change state.Change, soak time.Duration, now time.Time) (
 			isComing = isComing || !r.Finished || r.Earned
 		}
 	}
-	at := slices.IndexFunc(p.Record.Proofs, func(proof state.Proof) bool { return proof.Change == change })
+	at := slices.IndexFunc(p.Record.Proofs, func(proof record.Proof) bool { return proof.Change == change })
 	switch {
 	case isHalted:
 		return halted, time.Time{}

@@ -9,8 +9,8 @@ import (
 	"github.com/onsi/gomega/types"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/stage"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 func waitsForWave(part string) types.GomegaMatcher {
@@ -113,7 +113,7 @@ func TestPlaces(t *testing.T) {
 			s.pool.Machines[i].OutOfWindow = true
 		}
 	}
-	noPlace := of(func(s *scene) *state.Place { return s.Record.Place }, BeNil())
+	noPlace := of(func(s *scene) *record.Place { return s.Record.Place }, BeNil())
 	tell(t, map[string]story{
 		"the first takes one":              when(asks).expect(goes),
 		"once a Machine asks for its turn": when(limitedTo(1), ships("v2", "v2")).expect(noPlace, waits),
@@ -163,6 +163,6 @@ func TestPauseAndExpedite(t *testing.T) {
 		"expedited, no wave holds":    when(waits, expedited).expect(lets("m1"), closes()),
 		"until that has run out":      when(waits, expedited, looks, func(s *scene) { s.Expedited = false }).expect(holds("m1", interlockv1.WaitingForWaveReason, "dev"), closes("m5")),
 		"the limit on Clusters holds": when(in("dev", rolling), expedited, rolling).expect(holds("m1", interlockv1.WaitingForClusterReason, "")),
-		"a pause gives its place up":  when(rolling, isPaused).expect(of(func(s *scene) *state.Place { return s.Record.Place }, BeNil())),
+		"a pause gives its place up":  when(rolling, isPaused).expect(of(func(s *scene) *record.Place { return s.Record.Place }, BeNil())),
 	})
 }

@@ -8,10 +8,10 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/capi-interlock/interlock/internal/inspect"
-	"github.com/capi-interlock/interlock/internal/load"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // +kubebuilder:webhook:verbs=create,path=/mutate-cluster-x-k8s-io-v1beta2-machine,mutating=true,failurePolicy=ignore,matchPolicy=Equivalent,groups=cluster.x-k8s.io,resources=machines,versions=v1beta2,name=create.machine.interlock.cluster.x-k8s.io,sideEffects=None,admissionReviewVersions=v1,timeoutSeconds=5
@@ -49,25 +49,25 @@ func (w *Machines) enrol(ctx context.Context, machine *clusterv1.Machine) error 
 		return err
 	}
 	// A Machine that comes with a record has been moved or restored.
-	if !w.Serves(cluster) || inspect.IsPaused(cluster, machine) || state.Has(machine) {
+	if !w.Serves(cluster) || inspect.IsPaused(cluster, machine) || record.Has(machine) {
 		return nil
 	}
 	policies, err := load.Policies(ctx, w.Client, machine.Namespace)
 	if err != nil {
 		return err
 	}
-	var record state.Machine
+	var stored record.Machine
 	// Cluster API's own webhook adds this label, and may come after this one.
 	labelled := machine.DeepCopy()
 	if labelled.Labels == nil {
 		labelled.Labels = map[string]string{}
 	}
 	labelled.Labels[clusterv1.ClusterNameLabel] = cluster.Name
-	policies = policies.Governing(cluster, labelled, record)
+	policies = policies.Governing(cluster, labelled, stored)
 
-	policies.Enrol(machine, &record)
-	policy.SetReadinessGate(machine, &record, policies.Gates(machine))
-	record.Unclaimed = policies.Gates(machine)
-	state.Write(machine, record)
+	policies.Enrol(machine, &stored)
+	policy.SetReadinessGate(machine, &stored, policies.Gates(machine))
+	stored.Unclaimed = policies.Gates(machine)
+	record.Write(machine, stored)
 	return nil
 }

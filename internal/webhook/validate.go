@@ -13,7 +13,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/capi-interlock/interlock/internal/validation"
+	"github.com/capi-interlock/interlock/internal/webhook/validation"
 )
 
 // +kubebuilder:webhook:name=validation.lifecyclepolicy.interlock.cluster.x-k8s.io,path=/validate-lifecyclepolicy,mutating=false,failurePolicy=fail,sideEffects=None,groups=interlock.cluster.x-k8s.io,resources=lifecyclepolicies,verbs=create;update,versions=v1alpha1,admissionReviewVersions=v1

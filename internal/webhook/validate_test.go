@@ -7,7 +7,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/capi-interlock/interlock/internal/validation"
+	"github.com/capi-interlock/interlock/internal/webhook/validation"
 )
 
 func TestValidationSparesAnUnchangedSpec(t *testing.T) {

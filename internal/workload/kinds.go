@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/capi-interlock/interlock/internal/intern"
-	"github.com/capi-interlock/interlock/internal/podstatus"
+	"github.com/capi-interlock/interlock/internal/lib/intern"
+	"github.com/capi-interlock/interlock/internal/lib/podstatus"
 )
 
 // cacheLinger bridges the gaps between the Nodes of one rollout, so that each does not start with a list.

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/capi-interlock/interlock/internal/podhealth"
+	"github.com/capi-interlock/interlock/internal/rollout/podhealth"
 )
 
 // sampled is a subject that no object has. Its readers are woken when the watch starts or breaks, and by nothing else.

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/capi-interlock/interlock/internal/wake"
+	"github.com/capi-interlock/interlock/internal/lib/wake"
 )
 
 // Session is one reconcile's view of one workload cluster. Whatever it reads wakes the reconciled object when it

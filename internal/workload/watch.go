@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	ctrl "sigs.k8s.io/controller-runtime"
 
-	"github.com/capi-interlock/interlock/internal/paging"
-	"github.com/capi-interlock/interlock/internal/podhealth"
+	"github.com/capi-interlock/interlock/internal/lib/paging"
+	"github.com/capi-interlock/interlock/internal/rollout/podhealth"
 )
 
 // watchKey is the scope of a watch.

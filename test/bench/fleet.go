@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 	"github.com/capi-interlock/interlock/test/sandbox"
 )
 
@@ -112,7 +112,7 @@ func (f *fleet) addCluster(ctx context.Context, name string, workload *sandbox.W
 		Name: name, Namespace: f.namespace, Workload: workload, NoControlPlane: true,
 		Customize: func(c *clusterv1.Cluster) {
 			c.Spec.InfrastructureRef = clusterv1.ContractVersionedObjectReference{}
-			state.Write(c, state.Cluster{HadPassedNode: true})
+			record.Write(c, record.Cluster{HadPassedNode: true})
 		},
 	})
 	if err != nil {

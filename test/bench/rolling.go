@@ -11,7 +11,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 	"github.com/capi-interlock/interlock/test/sandbox"
 )
 
@@ -65,7 +65,7 @@ func (r *rolling) endOld(ctx context.Context) error {
 }
 
 // awaitRollouts waits until so many of the fleet's rollouts are on record like this.
-func (f *fleet) awaitRollouts(ctx context.Context, want int, what string, matches func(state.Rollout) bool) error {
+func (f *fleet) awaitRollouts(ctx context.Context, want int, what string, matches func(record.Rollout) bool) error {
 	return await(ctx, "rollouts that "+what, func(ctx context.Context) error {
 		clusters := &clusterv1.ClusterList{}
 		if err := f.bare.Management.List(ctx, clusters, client.InNamespace(f.namespace)); err != nil {
@@ -73,11 +73,11 @@ func (f *fleet) awaitRollouts(ctx context.Context, want int, what string, matche
 		}
 		found := 0
 		for i := range clusters.Items {
-			record, err := state.Read[state.Cluster](&clusters.Items[i])
+			stored, err := record.Read[record.Cluster](&clusters.Items[i])
 			if err != nil {
 				return err
 			}
-			for _, rollout := range record.Pacing.Rollouts {
+			for _, rollout := range stored.Pacing.Rollouts {
 				if matches(rollout) {
 					found++
 				}

@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"github.com/capi-interlock/interlock/internal/podstatus"
-	"github.com/capi-interlock/interlock/internal/podstatus/kubelettest"
+	"github.com/capi-interlock/interlock/internal/lib/podstatus"
+	"github.com/capi-interlock/interlock/internal/lib/podstatus/kubelettest"
 	"github.com/capi-interlock/interlock/test/sandbox"
 )
 

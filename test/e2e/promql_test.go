@@ -18,8 +18,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/endpoint"
-	"github.com/capi-interlock/interlock/internal/promql"
+	"github.com/capi-interlock/interlock/internal/lib/endpoint"
+	"github.com/capi-interlock/interlock/internal/rollout/promql"
 	"github.com/capi-interlock/interlock/test/sandbox"
 )
 

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/secret"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 	"github.com/capi-interlock/interlock/test/sandbox"
 )
 
@@ -24,10 +24,10 @@ func TestAForgedRecordDeletesNoMachine(t *testing.T) {
 	e.newPolicy("workers")
 	name := e.servingMachine("a")
 	e.must(e.EditMachine(e.ctx, name, func(m *clusterv1.Machine) {
-		record, err := state.Read[state.Machine](m)
+		stored, err := record.Read[record.Machine](m)
 		e.must(err)
-		record.SetAside = &state.SetAside{Owner: state.Owner{Kind: "MachineDeployment", Name: "workers"}}
-		state.Write(m, record)
+		stored.SetAside = &record.SetAside{Owner: record.Owner{Kind: "MachineDeployment", Name: "workers"}}
+		record.Write(m, stored)
 	}))
 	e.Eventually(e.machine(name)).Should(And(notBeDeleting(), HaveField("Annotations", HaveKeyWithValue(interlockv1.StateAnnotation, Not(ContainSubstring("setAside"))))))
 }

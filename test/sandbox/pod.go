@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/capi-interlock/interlock/internal/podstatus"
-	"github.com/capi-interlock/interlock/internal/podstatus/kubelettest"
+	"github.com/capi-interlock/interlock/internal/lib/podstatus"
+	"github.com/capi-interlock/interlock/internal/lib/podstatus/kubelettest"
 )
 
 // Pods lists pods.

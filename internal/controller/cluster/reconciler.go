@@ -23,10 +23,10 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
-	"github.com/capi-interlock/interlock/internal/inspect"
-	"github.com/capi-interlock/interlock/internal/load"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 	"github.com/capi-interlock/interlock/internal/workload"
 )
 
@@ -50,7 +50,7 @@ type Reconciler struct {
 // scope is one reconcile's inputs. Its Machines are the cache's own, and must not be changed.
 type scope struct {
 	cluster *clusterv1.Cluster
-	record  state.Cluster
+	record  record.Cluster
 	// policies enforce, and select the Cluster.
 	policies policy.Set
 	machines []clusterv1.Machine
@@ -71,7 +71,7 @@ func (r *Reconciler) run(ctx context.Context, controller string, key client.Obje
 		r.removedAt.Delete(key)
 		return ctrl.Result{}, nil
 	}
-	if _, err := state.Read[state.Cluster](cluster); errors.Is(err, state.ErrTooNew) {
+	if _, err := record.Read[record.Cluster](cluster); errors.Is(err, record.ErrTooNew) {
 		reconciling.Event(r.Recorder, cluster, corev1.EventTypeWarning, interlockv1.StateTooNewReason,
 			err.Error()+". This release leaves it, and the admission policy, as they are")
 		return ctrl.Result{}, nil
@@ -102,7 +102,7 @@ func (r *Reconciler) gather(ctx context.Context, cluster *clusterv1.Cluster) (*s
 		return nil, err
 	}
 	s := &scope{cluster: cluster, policies: policies.Filter(func(p policy.Policy) bool { return p.Enforces() && p.SelectsCluster(cluster) })}
-	if s.record, err = state.Read[state.Cluster](cluster); err != nil {
+	if s.record, err = record.Read[record.Cluster](cluster); err != nil {
 		// The rest can be worked out again, but not whether the workload cluster holds an admission policy.
 		s.record.AdmissionPolicyFor = []string{unknownPolicy}
 	}
@@ -171,7 +171,7 @@ func (r *Reconciler) poolExists(ctx context.Context, s *scope, pool string) (boo
 // save writes the record if it has changed. The lock is because the Machine controller writes it too.
 func (r *Reconciler) save(ctx context.Context, s *scope) error {
 	before := s.cluster.DeepCopy()
-	state.Write(s.cluster, s.record)
+	record.Write(s.cluster, s.record)
 	if maps.Equal(before.Annotations, s.cluster.Annotations) {
 		return nil
 	}

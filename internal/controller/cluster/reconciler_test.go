@@ -14,9 +14,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/load"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 	"github.com/capi-interlock/interlock/internal/workload"
 )
 
@@ -41,20 +41,20 @@ func TestKeepRecord(t *testing.T) {
 	pending, passed := machine(workers, "", ""), machine(workers, "", "")
 	passed.Status.Conditions = []metav1.Condition{{Type: interlockv1.NodeReadyPlusPlusCondition, Status: metav1.ConditionTrue}}
 	enforcing := workersPolicy(interlockv1.ModeEnforce)
-	streaks := func(pools ...string) state.Cluster {
-		record := state.Cluster{HadPassedNode: true}
+	streaks := func(pools ...string) record.Cluster {
+		stored := record.Cluster{HadPassedNode: true}
 		for _, pool := range pools {
-			if record.Remediations == nil {
-				record.Remediations = map[string]state.Streak{}
+			if stored.Remediations == nil {
+				stored.Remediations = map[string]record.Streak{}
 			}
-			record.Remediations[pool] = state.Streak{Count: 1}
+			stored.Remediations[pool] = record.Streak{Count: 1}
 		}
-		return record
+		return stored
 	}
 	for name, tc := range map[string]struct {
 		objects      []client.Object
 		paused       bool
-		before, want state.Cluster
+		before, want record.Cluster
 	}{
 		"day 0 lasts":             {objects: []client.Object{enforcing, &pending}},
 		"a pass ends day 0":       {objects: []client.Object{enforcing, &passed}, want: streaks()},
@@ -74,7 +74,7 @@ func TestKeepRecord(t *testing.T) {
 			g.Expect(interlockv1.AddToScheme(scheme)).To(Succeed())
 			cluster := &clusterv1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: "c"}}
 			cluster.Spec.Paused, cluster.Spec.ControlPlaneRef = &tc.paused, clusterv1.ContractVersionedObjectReference{Kind: "Plane", Name: "cp"}
-			state.Write(cluster, tc.before)
+			record.Write(cluster, tc.before)
 			c := fake.NewClientBuilder().WithScheme(scheme).WithObjects(append(tc.objects, cluster)...).
 				WithIndex(&clusterv1.Machine{}, load.ClusterIndex, func(client.Object) []string { return []string{"c"} }).Build()
 			r := &Reconciler{Client: c, Workloads: workload.NewTracker(nil), Serves: func(*clusterv1.Cluster) bool { return true }}
@@ -84,7 +84,7 @@ func TestKeepRecord(t *testing.T) {
 				return cluster.ResourceVersion
 			}
 			settled := reconcile()
-			g.Expect(state.Read[state.Cluster](cluster)).To(Equal(tc.want))
+			g.Expect(record.Read[record.Cluster](cluster)).To(Equal(tc.want))
 			g.Expect(reconcile()).To(Equal(settled), "the second reconcile wrote")
 		})
 	}

@@ -15,9 +15,9 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
+	"github.com/capi-interlock/interlock/internal/lib/wake"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/wake"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // stray is a Node that the admission policy tainted, and that is no Machine's.
@@ -129,8 +129,8 @@ func (o *ownership) machineOf(node *corev1.Node) *clusterv1.Machine {
 
 func (s *scope) governing(machine *clusterv1.Machine) policy.Set {
 	// With a damaged record, the labels alone decide.
-	record, _ := state.Read[state.Machine](machine)
-	return s.policies.Governing(s.cluster, machine, record)
+	stored, _ := record.Read[record.Machine](machine)
+	return s.policies.Governing(s.cluster, machine, stored)
 }
 
 func isNotReadyTaint(taint corev1.Taint) bool { return taint.Key == interlockv1.NotReadyTaint }

@@ -18,7 +18,7 @@ import (
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 	"github.com/capi-interlock/interlock/internal/workload"
 )
 
@@ -122,12 +122,12 @@ func (r *Reconciler) maybeEndOfRollout(ctx context.Context, e event.DeleteEvent,
 }
 
 // recordOf is empty if the Cluster or its record cannot be read.
-func (r *Reconciler) recordOf(ctx context.Context, request reconcile.Request) (record state.Cluster) {
+func (r *Reconciler) recordOf(ctx context.Context, request reconcile.Request) (stored record.Cluster) {
 	cluster := &clusterv1.Cluster{}
 	if err := r.Client.Get(ctx, request.NamespacedName, cluster, client.UnsafeDisableDeepCopy); err == nil {
-		record, _ = state.Read[state.Cluster](cluster)
+		stored, _ = record.Read[record.Cluster](cluster)
 	}
-	return record
+	return stored
 }
 
 // claimChanged reports whether a Machine's update can change which Nodes are strays.

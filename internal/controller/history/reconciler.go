@@ -21,8 +21,8 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
-	"github.com/capi-interlock/interlock/internal/history"
-	"github.com/capi-interlock/interlock/internal/load"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
+	"github.com/capi-interlock/interlock/internal/status/history"
 )
 
 // +kubebuilder:rbac:groups=interlock.cluster.x-k8s.io,resources=machinehistories,verbs=get;create;update

@@ -15,12 +15,12 @@ import (
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/drain"
-	"github.com/capi-interlock/interlock/internal/gate"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
 	"github.com/capi-interlock/interlock/internal/hook"
-	"github.com/capi-interlock/interlock/internal/inspect"
 	"github.com/capi-interlock/interlock/internal/lifecycle"
-	"github.com/capi-interlock/interlock/internal/load"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/readiness/gate"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // Do carries an effect out. A conflict ends the reconcile, since the facts are out of date.
@@ -132,7 +132,7 @@ func (w *world) readPool(ctx context.Context, facts lifecycle.Facts) (lifecycle.
 		view.Exists, view.Revision = true, pool.Revision
 	}
 	for i := range f.Sets {
-		if set := &f.Sets[i]; set.DeletionTimestamp.IsZero() && (set.Name == view.Revision || m.Owner == state.Owner{Kind: "MachineSet", Name: set.Name}) {
+		if set := &f.Sets[i]; set.DeletionTimestamp.IsZero() && (set.Name == view.Revision || m.Owner == record.Owner{Kind: "MachineSet", Name: set.Name}) {
 			view.Set = &metav1.OwnerReference{APIVersion: clusterv1.GroupVersion.String(), Kind: "MachineSet", Name: set.Name, UID: set.UID}
 		}
 	}
@@ -148,9 +148,9 @@ func (w *world) readPool(ctx context.Context, facts lifecycle.Facts) (lifecycle.
 }
 
 // writeCluster is locked to the Cluster as it was read, so two Machines cannot both be the next in a streak.
-func (w *world) writeCluster(ctx context.Context, cluster *clusterv1.Cluster, record state.Cluster) (*clusterv1.Cluster, error) {
+func (w *world) writeCluster(ctx context.Context, cluster *clusterv1.Cluster, stored record.Cluster) (*clusterv1.Cluster, error) {
 	patched := cluster.DeepCopy()
-	state.Write(patched, record)
+	record.Write(patched, stored)
 	if err := w.Client.Patch(ctx, patched, reconciling.LockedTo(cluster)); err != nil {
 		return nil, fmt.Errorf("patching the Cluster's record: %w", err)
 	}

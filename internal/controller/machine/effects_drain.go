@@ -8,8 +8,8 @@ import (
 
 	"github.com/capi-interlock/interlock/internal/drain"
 	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
 	"github.com/capi-interlock/interlock/internal/lifecycle"
-	"github.com/capi-interlock/interlock/internal/load"
 )
 
 func (w *world) drain(ctx context.Context, facts lifecycle.Facts, passes []lifecycle.Pass) (reports []drain.Report, err error) {

@@ -14,13 +14,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/board"
 	"github.com/capi-interlock/interlock/internal/drain"
-	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/drain/placement"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
+	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/lifecycle"
-	"github.com/capi-interlock/interlock/internal/load"
-	"github.com/capi-interlock/interlock/internal/placement"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/planner/board"
 )
 
 func (w *world) readNode(ctx context.Context, machine *clusterv1.Machine) (*lifecycle.NodeView, error) {

@@ -9,12 +9,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/board"
-	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
 	"github.com/capi-interlock/interlock/internal/lifecycle"
-	"github.com/capi-interlock/interlock/internal/load"
+	"github.com/capi-interlock/interlock/internal/planner/board"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // gather returns false for a Machine that is not to be touched. The facts share memory with the cache.
@@ -60,8 +60,8 @@ func (w *world) gather(ctx context.Context, machine *clusterv1.Machine) (facts l
 func governing(ctx context.Context, reader client.Reader, facts lifecycle.Facts) (policy.Set, error) {
 	policies, err := load.Policies(ctx, reader, facts.Machine.Namespace)
 	// A damaged record names no policies.
-	record, _ := state.Read[state.Machine](facts.Machine)
-	return policies.Governing(facts.Cluster, facts.Machine, record), err
+	stored, _ := record.Read[record.Machine](facts.Machine)
+	return policies.Governing(facts.Cluster, facts.Machine, stored), err
 }
 
 func (w *world) viewNode(machine *clusterv1.Machine) *lifecycle.NodeView {

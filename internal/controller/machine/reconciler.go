@@ -16,9 +16,9 @@ import (
 
 	boardcontroller "github.com/capi-interlock/interlock/internal/controller/board"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
 	"github.com/capi-interlock/interlock/internal/hook"
 	"github.com/capi-interlock/interlock/internal/lifecycle"
-	"github.com/capi-interlock/interlock/internal/load"
 	"github.com/capi-interlock/interlock/internal/rollout"
 	"github.com/capi-interlock/interlock/internal/workload"
 )

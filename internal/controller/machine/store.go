@@ -19,11 +19,11 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
 	"github.com/capi-interlock/interlock/internal/lifecycle"
-	"github.com/capi-interlock/interlock/internal/load"
 	"github.com/capi-interlock/interlock/internal/metrics"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 	"github.com/capi-interlock/interlock/internal/workload"
 )
 
@@ -73,20 +73,20 @@ func (w *world) Store(ctx context.Context, facts lifecycle.Facts, result lifecyc
 // claimFields becomes the field manager of what the webhook added. Fields without one are pruned along with their
 // map or list when the Machine's template drops its own last entry there.
 func (w *world) claimFields(ctx context.Context, machine *clusterv1.Machine) error {
-	record, err := state.Read[state.Machine](machine)
+	stored, err := record.Read[record.Machine](machine)
 	if err != nil {
 		return err
 	}
 	claimed := &clusterv1.Machine{}
 	claimed.Annotations = map[string]string{}
-	for _, key := range record.Added {
+	for _, key := range stored.Added {
 		if value, present := machine.Annotations[key]; present {
 			claimed.Annotations[key] = value
 		}
 	}
-	record.Unclaimed = false
-	state.Write(claimed, record)
-	policy.SetReadinessGate(claimed, &record, record.AddedGate)
+	stored.Unclaimed = false
+	record.Write(claimed, stored)
+	policy.SetReadinessGate(claimed, &stored, stored.AddedGate)
 
 	// Cluster API has no apply configurations, and a typed Machine would claim its required fields too.
 	apply := &unstructured.Unstructured{Object: map[string]any{}}

@@ -20,11 +20,11 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
 	"github.com/capi-interlock/interlock/internal/hook"
-	"github.com/capi-interlock/interlock/internal/inspect"
-	"github.com/capi-interlock/interlock/internal/load"
-	"github.com/capi-interlock/interlock/internal/stage"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 	"github.com/capi-interlock/interlock/internal/workload"
 )
 
@@ -102,9 +102,9 @@ var clusterChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool 
 // withoutRollouts returns a Cluster's annotations less what changes with each drain, and must not wake all Machines.
 func withoutRollouts(cluster client.Object) map[string]string {
 	trimmed := &metav1.ObjectMeta{Annotations: maps.Clone(cluster.GetAnnotations())}
-	if record, err := state.Read[state.Cluster](cluster); err == nil {
-		record.Displacements, record.Pacing = nil, state.Pacing{}
-		state.Write(trimmed, record)
+	if stored, err := record.Read[record.Cluster](cluster); err == nil {
+		stored.Displacements, stored.Pacing = nil, record.Pacing{}
+		record.Write(trimmed, stored)
 	}
 	return trimmed.Annotations
 }

@@ -22,7 +22,7 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
-	"github.com/capi-interlock/interlock/internal/load"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
 )
 
 // +kubebuilder:rbac:groups=interlock.cluster.x-k8s.io,resources=machinemaintenances,verbs=get;list;watch;patch

@@ -10,10 +10,10 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
-	"github.com/capi-interlock/interlock/internal/hold"
-	"github.com/capi-interlock/interlock/internal/stage"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+	"github.com/capi-interlock/interlock/internal/record"
+	"github.com/capi-interlock/interlock/internal/status/hold"
 )
 
 // progress is how far one request has come.
@@ -30,15 +30,15 @@ func progressOf(request *interlockv1.MachineMaintenance, machine *clusterv1.Mach
 	if machine == nil {
 		return progress{stalled: true, reason: interlockv1.MachineNotFoundReason, message: "spec.machineName: there is no Machine " + request.Spec.MachineName}
 	}
-	record, _ := state.Read[state.Machine](machine)
-	serving := record.Maintenance != nil && slices.Contains(record.Maintenance.Requests, request.Name)
+	stored, _ := record.Read[record.Machine](machine)
+	serving := stored.Maintenance != nil && slices.Contains(stored.Maintenance.Requests, request.Name)
 	wanted := request.Spec.Cordons() && request.DeletionTimestamp.IsZero()
 	switch start, at := request.Spec.StartTime, stage.Of(machine, false); {
 	case at.HadTurn() || (at.Deleting() && !serving):
 		return progress{stalled: true, reason: interlockv1.MachineDeletingReason, message: "The Machine is being deleted"}
 	case serving:
-		p := servingProgress(request, machine, record.Maintenance, wanted)
-		p.outOfService, p.startedAt = true, record.Maintenance.StartedAt
+		p := servingProgress(request, machine, stored.Maintenance, wanted)
+		p.outOfService, p.startedAt = true, stored.Maintenance.StartedAt
 		return p
 	case !wanted:
 		return progress{ready: true, reason: interlockv1.InServiceReason, message: "The request asks for nothing"}
@@ -49,7 +49,7 @@ func progressOf(request *interlockv1.MachineMaintenance, machine *clusterv1.Mach
 	}
 }
 
-func servingProgress(request *interlockv1.MachineMaintenance, machine *clusterv1.Machine, record *state.Maintenance, wanted bool) progress {
+func servingProgress(request *interlockv1.MachineMaintenance, machine *clusterv1.Machine, record *record.Maintenance, wanted bool) progress {
 	drained := conditions.Get(machine, interlockv1.DrainingSucceededCondition)
 	switch {
 	case record.Returning || !wanted:
@@ -72,7 +72,7 @@ func servingProgress(request *interlockv1.MachineMaintenance, machine *clusterv1
 	}
 }
 
-func returningProgress(machine *clusterv1.Machine, record *state.Maintenance) progress {
+func returningProgress(machine *clusterv1.Machine, record *record.Maintenance) progress {
 	p := progress{reason: interlockv1.ReturningReason, message: "The Node goes back into service once its gates pass again"}
 	if gates := conditions.Get(machine, interlockv1.NodeReadyPlusPlusCondition); gates != nil && gates.Status != metav1.ConditionTrue {
 		p.message += ": " + gates.Message + ". To go on, fix that, annotate the Machine with " + interlockv1.WaiveGatesAnnotation + ", or delete it"

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 var now = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
@@ -20,7 +20,7 @@ var now = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 type situation struct {
 	request *interlockv1.MachineMaintenance
 	machine *clusterv1.Machine
-	record  *state.Maintenance
+	record  *record.Maintenance
 }
 
 func drainedMachine() *situation {
@@ -30,7 +30,7 @@ func drainedMachine() *situation {
 			Spec:       interlockv1.MachineMaintenanceSpec{MachineName: "m", Runnable: new(false)},
 		},
 		machine: &clusterv1.Machine{},
-		record:  &state.Maintenance{Requests: []string{"firmware"}, Served: map[string]int64{"firmware": 1}, StartedAt: metav1.NewTime(now.Add(-time.Hour))},
+		record:  &record.Maintenance{Requests: []string{"firmware"}, Served: map[string]int64{"firmware": 1}, StartedAt: metav1.NewTime(now.Add(-time.Hour))},
 	}
 	s.set(interlockv1.DrainingSucceededCondition, metav1.ConditionTrue, interlockv1.DrainedReason)
 	return s
@@ -42,7 +42,7 @@ func (s *situation) set(conditionType string, status metav1.ConditionStatus, rea
 
 func (s *situation) progress() progress {
 	if s.machine != nil {
-		state.Write(s.machine, state.Machine{Maintenance: s.record})
+		record.Write(s.machine, record.Machine{Maintenance: s.record})
 	}
 	return progressOf(s.request, s.machine, now)
 }

@@ -8,12 +8,12 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/gate"
-	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/planner"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/readiness"
-	"github.com/capi-interlock/interlock/internal/replacement"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/readiness/gate"
+	"github.com/capi-interlock/interlock/internal/record"
 	"github.com/capi-interlock/interlock/internal/workload"
 )
 
@@ -60,13 +60,13 @@ func (s *summary) rehearse(ctx context.Context, f *fleet.Fleet, m *fleet.Member,
 
 // rehearseHolds says which of one Cluster's outdated Machines would be held if they were deleted now.
 func (s *summary) rehearseHolds(standings []standing) {
-	pending := map[state.Owner]string{}
+	pending := map[record.Owner]string{}
 	for _, st := range slices.Backward(standings) {
 		if st.pending() && !st.Outdated {
 			pending[st.Owner] = st.Name
 		}
 	}
-	closed := replacement.WaitForWindow(s.ownRules().Schedules, s.now)
+	closed := planner.WaitForWindow(s.ownRules().Schedules, s.now)
 	for i := range standings {
 		switch st := &standings[i]; {
 		case !st.Outdated || st.excluded || st.held:

@@ -5,8 +5,8 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // maxRolloutMessage keeps the status of 50 pools small.
@@ -14,7 +14,7 @@ const maxRolloutMessage = 1024
 
 // addPacing fills in what the Cluster's record says of a pool's rollout.
 func (s *summary) addPacing(f *fleet.Fleet, status *interlockv1.RolloutStatus) {
-	pool := f.Pools[state.Owner{Kind: status.Kind, Name: status.Name}]
+	pool := f.Pools[record.Owner{Kind: status.Kind, Name: status.Name}]
 	s.notePacingLimits(f, pool)
 	rollout, underWay := f.RolloutOf(pool)
 	if status.Release = pool.Release; !underWay {

@@ -19,9 +19,9 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
-	"github.com/capi-interlock/interlock/internal/load"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 	"github.com/capi-interlock/interlock/internal/workload"
 )
 
@@ -108,10 +108,10 @@ func (r *Reconciler) writeStatus(ctx context.Context, before, after *interlockv1
 }
 
 func (r *Reconciler) addCluster(ctx context.Context, sum *summary, cluster *clusterv1.Cluster) error {
-	if record, _ := state.Read[state.Cluster](cluster); slices.Contains(record.AdmissionPolicyFor, sum.policy.Name) && cluster.DeletionTimestamp.IsZero() {
+	if stored, _ := record.Read[record.Cluster](cluster); slices.Contains(stored.AdmissionPolicyFor, sum.policy.Name) && cluster.DeletionTimestamp.IsZero() {
 		sum.stillGoverned = append(sum.stillGoverned, "the admission policy of Cluster "+cluster.Name)
-		if record.AdmissionPolicyError != "" {
-			sum.admissionErrors = append(sum.admissionErrors, "Cluster "+cluster.Name+": "+record.AdmissionPolicyError)
+		if stored.AdmissionPolicyError != "" {
+			sum.admissionErrors = append(sum.admissionErrors, "Cluster "+cluster.Name+": "+stored.AdmissionPolicyError)
 		}
 	}
 	f, err := load.Cached(ctx, r.Client, cluster)

@@ -7,14 +7,14 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/planner"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/replacement"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // rolloutsOf reports on each pool of one Cluster that has, or would create, Machines that the policy selects.
 func rolloutsOf(f *fleet.Fleet, p policy.Policy, standings []standing) []interlockv1.RolloutStatus {
-	byOwner := map[state.Owner][]standing{}
+	byOwner := map[record.Owner][]standing{}
 	for _, st := range standings {
 		byOwner[st.Owner] = append(byOwner[st.Owner], st)
 	}
@@ -54,7 +54,7 @@ func isFilled(pool *fleet.Pool, ours []standing, fresh int, createsOurs bool) bo
 		wanted -= len(pool.Members) - seenByOwner
 	}
 	// Only a rolling update gets round to replacing an excluded Machine, and it is not over until it has.
-	if pool.Kind == replacement.Rolling {
+	if pool.Kind == planner.Rolling {
 		return excluded == 0 && fresh >= wanted
 	}
 	return fresh+excluded >= wanted

@@ -9,15 +9,15 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/planner"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/replacement"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 func TestRolloutCompletion(t *testing.T) {
-	owner := state.Owner{Kind: "Owner", Name: "workers"}
-	member := func(outdated, deleting bool, aside *state.SetAside) *fleet.Member {
-		m := &fleet.Member{Machine: &clusterv1.Machine{}, Owner: owner, Outdated: outdated, Record: state.Machine{SetAside: aside}}
+	owner := record.Owner{Kind: "Owner", Name: "workers"}
+	member := func(outdated, deleting bool, aside *record.SetAside) *fleet.Member {
+		m := &fleet.Member{Machine: &clusterv1.Machine{}, Owner: owner, Outdated: outdated, Record: record.Machine{SetAside: aside}}
 		if deleting {
 			m.DeletionTimestamp = new(metav1.Now())
 		}
@@ -29,14 +29,14 @@ func TestRolloutCompletion(t *testing.T) {
 		leaving  = standing{Member: member(false, true, nil), passed: true}
 		draining = standing{Member: member(true, true, nil)}
 		excluded = standing{Member: member(true, false, nil), excluded: true}
-		aside    = standing{Member: member(true, true, &state.SetAside{}), excluded: true}
+		aside    = standing{Member: member(true, true, &record.SetAside{}), excluded: true}
 	)
 	upgrading := clusterv1.Cluster{Spec: clusterv1.ClusterSpec{Topology: clusterv1.Topology{Version: "v1.34.0"}}}
 	selected := map[string]string{"pool": "workers"}
 	complete, unfinished := ConsistOf(HaveField("Complete", true)), ConsistOf(HaveField("Complete", false))
 
 	for name, tc := range map[string]struct {
-		kind     replacement.PoolKind
+		kind     planner.PoolKind
 		template map[string]string
 		cluster  clusterv1.Cluster
 		ours     []standing
@@ -44,29 +44,29 @@ func TestRolloutCompletion(t *testing.T) {
 		others int
 		want   OmegaMatcher
 	}{
-		"all new and passed":         {kind: replacement.Rolling, template: selected, ours: []standing{passed, passed}, want: complete},
-		"no Machines yet":            {kind: replacement.Rolling, template: selected, want: unfinished},
-		"one has not passed":         {kind: replacement.Rolling, template: selected, ours: []standing{passed, passed, pending}, want: unfinished},
-		"one is deleted by hand":     {kind: replacement.Rolling, template: selected, ours: []standing{passed, leaving}, want: unfinished},
-		"an old one still drains":    {kind: replacement.Rolling, template: selected, ours: []standing{passed, passed, draining}, want: unfinished},
-		"excluded and set aside":     {kind: replacement.Rolling, template: selected, ours: []standing{passed, passed, aside}, want: complete},
-		"set aside, not replaced":    {kind: replacement.OnDelete, template: selected, ours: []standing{passed, aside}, want: unfinished},
-		"excluded, yet to be held":   {kind: replacement.Rolling, template: selected, ours: []standing{passed, passed, excluded}, want: unfinished},
-		"excluded under OnDelete":    {kind: replacement.OnDelete, template: selected, ours: []standing{passed, excluded}, want: complete},
-		"only some are selected":     {kind: replacement.Rolling, ours: []standing{passed}, others: 1, want: complete},
-		"none are selected":          {kind: replacement.Rolling, others: 2, want: BeEmpty()},
-		"a control plane is short":   {kind: replacement.ControlPlane, ours: []standing{passed}, want: unfinished},
-		"a MachinePool has none":     {kind: replacement.Unmanaged, template: selected, want: BeEmpty()},
-		"an upgrade has yet to come": {kind: replacement.Rolling, template: selected, cluster: upgrading, ours: []standing{passed, passed}, want: unfinished},
+		"all new and passed":         {kind: planner.Rolling, template: selected, ours: []standing{passed, passed}, want: complete},
+		"no Machines yet":            {kind: planner.Rolling, template: selected, want: unfinished},
+		"one has not passed":         {kind: planner.Rolling, template: selected, ours: []standing{passed, passed, pending}, want: unfinished},
+		"one is deleted by hand":     {kind: planner.Rolling, template: selected, ours: []standing{passed, leaving}, want: unfinished},
+		"an old one still drains":    {kind: planner.Rolling, template: selected, ours: []standing{passed, passed, draining}, want: unfinished},
+		"excluded and set aside":     {kind: planner.Rolling, template: selected, ours: []standing{passed, passed, aside}, want: complete},
+		"set aside, not replaced":    {kind: planner.OnDelete, template: selected, ours: []standing{passed, aside}, want: unfinished},
+		"excluded, yet to be held":   {kind: planner.Rolling, template: selected, ours: []standing{passed, passed, excluded}, want: unfinished},
+		"excluded under OnDelete":    {kind: planner.OnDelete, template: selected, ours: []standing{passed, excluded}, want: complete},
+		"only some are selected":     {kind: planner.Rolling, ours: []standing{passed}, others: 1, want: complete},
+		"none are selected":          {kind: planner.Rolling, others: 2, want: BeEmpty()},
+		"a control plane is short":   {kind: planner.ControlPlane, ours: []standing{passed}, want: unfinished},
+		"a MachinePool has none":     {kind: planner.Unmanaged, template: selected, want: BeEmpty()},
+		"an upgrade has yet to come": {kind: planner.Rolling, template: selected, cluster: upgrading, ours: []standing{passed, passed}, want: unfinished},
 	} {
 		t.Run(name, func(t *testing.T) {
-			pool := &fleet.Pool{Pool: replacement.Pool{Kind: tc.kind, Desired: 2}, Owner: owner, TemplateLabels: tc.template, Members: make([]*fleet.Member, tc.others)}
+			pool := &fleet.Pool{Pool: planner.Pool{Kind: tc.kind, Desired: 2}, Owner: owner, TemplateLabels: tc.template, Members: make([]*fleet.Member, tc.others)}
 			for _, st := range tc.ours {
 				if st.Record.SetAside == nil {
 					pool.Members = append(pool.Members, st.Member)
 				}
 			}
-			f := &fleet.Fleet{Objects: fleet.Objects{Cluster: &tc.cluster}, Pools: map[state.Owner]*fleet.Pool{owner: pool}}
+			f := &fleet.Fleet{Objects: fleet.Objects{Cluster: &tc.cluster}, Pools: map[record.Owner]*fleet.Pool{owner: pool}}
 			policies := []interlockv1.LifecyclePolicy{{Spec: interlockv1.LifecyclePolicySpec{MachineSelector: metav1.LabelSelector{MatchLabels: selected}}}}
 			NewWithT(t).Expect(rolloutsOf(f, policy.NewSet(policies)[0], tc.ours)).To(tc.want)
 		})

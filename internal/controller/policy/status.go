@@ -13,9 +13,9 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
-	"github.com/capi-interlock/interlock/internal/hold"
-	"github.com/capi-interlock/interlock/internal/text"
-	"github.com/capi-interlock/interlock/internal/validation"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+	"github.com/capi-interlock/interlock/internal/status/hold"
+	"github.com/capi-interlock/interlock/internal/webhook/validation"
 )
 
 // writeTo replaces the status, keeping the transition times of conditions that have not changed.

@@ -15,13 +15,13 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/gate"
-	"github.com/capi-interlock/interlock/internal/hold"
-	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+	"github.com/capi-interlock/interlock/internal/lib/wake"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/text"
-	"github.com/capi-interlock/interlock/internal/wake"
-	"github.com/capi-interlock/interlock/internal/window"
+	"github.com/capi-interlock/interlock/internal/policy/window"
+	"github.com/capi-interlock/interlock/internal/readiness/gate"
+	"github.com/capi-interlock/interlock/internal/status/hold"
 	"github.com/capi-interlock/interlock/internal/workload"
 )
 

@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/lib/text"
 )
 
 // ConflictRetry is for a conflict that does not come with an event, which would bring the next reconcile anyway.

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/podhealth"
 	"github.com/capi-interlock/interlock/internal/rollout"
+	"github.com/capi-interlock/interlock/internal/rollout/podhealth"
 	"github.com/capi-interlock/interlock/internal/workload"
 )
 

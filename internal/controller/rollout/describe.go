@@ -17,17 +17,17 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/lib/wake"
+	"github.com/capi-interlock/interlock/internal/planner"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/replacement"
+	"github.com/capi-interlock/interlock/internal/policy/window"
+	"github.com/capi-interlock/interlock/internal/record"
 	"github.com/capi-interlock/interlock/internal/rollout"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/wake"
-	"github.com/capi-interlock/interlock/internal/window"
 )
 
 // describe turns a fleet into what rollout.Advance takes.
-func (p *pass) describe(f *fleet.Fleet, record state.Pacing) rollout.Cluster {
+func (p *pass) describe(f *fleet.Fleet, stored record.Pacing) rollout.Cluster {
 	in := rollout.Cluster{
 		Peer: p.peerOf(p.cluster), Now: p.Clock.Now(), TopologyPending: fleet.TopologyIsPending(p.cluster), Checks: p, Directory: p,
 		Promote: requestOf(p.cluster, interlockv1.PromoteAnnotation), Retry: requestOf(p.cluster, interlockv1.RetryRolloutAnnotation),
@@ -35,7 +35,7 @@ func (p *pass) describe(f *fleet.Fleet, record state.Pacing) rollout.Cluster {
 	// The plugin reports a value that is no time.
 	expeditedUntil, _ := inspect.ExpeditedUntil(p.cluster, in.Now)
 	in.Expedited, p.recheckAt = !expeditedUntil.IsZero(), wake.Earliest(p.recheckAt, expeditedUntil)
-	members := map[state.Owner][]*fleet.Member{}
+	members := map[record.Owner][]*fleet.Member{}
 	for _, m := range f.Members {
 		members[m.Owner] = append(members[m.Owner], m)
 	}
@@ -44,8 +44,8 @@ func (p *pass) describe(f *fleet.Fleet, record state.Pacing) rollout.Cluster {
 			continue
 		}
 		described := p.describePool(f, pool, members[pool.Owner], in)
-		if pool.Kind == replacement.ControlPlane {
-			p.readControlPlane(&described, pool, record.Rollouts[pool.Owner.String()])
+		if pool.Kind == planner.ControlPlane {
+			p.readControlPlane(&described, pool, stored.Rollouts[pool.Owner.String()])
 		}
 		in.Pools = append(in.Pools, described)
 	}
@@ -61,8 +61,8 @@ func requestOf(cluster *clusterv1.Cluster, annotation string) *rollout.Request {
 
 func (p *pass) describePool(f *fleet.Fleet, pool *fleet.Pool, members []*fleet.Member, in rollout.Cluster) rollout.Pool {
 	described := rollout.Pool{
-		Owner: pool.Owner, Basis: f.Basis(pool), Revision: pool.Revision, Change: state.Change{Release: pool.Release, Version: pool.Version},
-		Desired: pool.Desired, Due: pool.Due, OnDelete: pool.Kind == replacement.OnDelete, Rules: f.PacingOf(pool.Owner),
+		Owner: pool.Owner, Basis: f.Basis(pool), Revision: pool.Revision, Change: record.Change{Release: pool.Release, Version: pool.Version},
+		Desired: pool.Desired, Due: pool.Due, OnDelete: pool.Kind == planner.OnDelete, Rules: f.PacingOf(pool.Owner),
 	}
 	slices.SortStableFunc(members, func(a, b *fleet.Member) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	// Most pools have one set of policies.
@@ -95,7 +95,7 @@ func (p *pass) staysExcluded(m *fleet.Member, rules policy.Exclusion) bool {
 
 // isOutOfWindow also has the Cluster woken when that changes.
 func (p *pass) isOutOfWindow(schedules []window.Schedule, now time.Time) bool {
-	if held := replacement.WaitForWindow(schedules, now); held != nil {
+	if held := planner.WaitForWindow(schedules, now); held != nil {
 		p.recheckAt = wake.Earliest(p.recheckAt, held.RecheckAt)
 		return true
 	}
@@ -106,10 +106,10 @@ func (p *pass) isOutOfWindow(schedules []window.Schedule, now time.Time) bool {
 
 // readControlPlane reads what a control plane's Machines do not show, and only while it has a rollout. Its kind is its
 // provider's, so there is no type for it: the fields are those of Cluster API's contract.
-func (p *pass) readControlPlane(described *rollout.Pool, pool *fleet.Pool, record state.Rollout) {
-	described.Change = record.Change
-	if record.Finished && !slices.ContainsFunc(pool.Members, func(m *fleet.Member) bool { return m.Outdated }) {
-		described.Revision = record.Revision.Name
+func (p *pass) readControlPlane(described *rollout.Pool, pool *fleet.Pool, stored record.Rollout) {
+	described.Change = stored.Change
+	if stored.Finished && !slices.ContainsFunc(pool.Members, func(m *fleet.Member) bool { return m.Outdated }) {
+		described.Revision = stored.Revision.Name
 		return
 	}
 	if slices.ContainsFunc(pool.Members, mayBeOutdated) {
@@ -127,7 +127,7 @@ func (p *pass) readControlPlane(described *rollout.Pool, pool *fleet.Pool, recor
 	spec, _, _ := unstructured.NestedMap(object.Object, "spec")
 	version, _, _ := unstructured.NestedString(spec, "version")
 	annotations, _, _ := unstructured.NestedStringMap(spec, "machineTemplate", "metadata", "annotations")
-	described.Change = state.Change{Release: fleet.ReleaseOf(annotations), Version: version, ControlPlane: true}
+	described.Change = record.Change{Release: fleet.ReleaseOf(annotations), Version: version, ControlPlane: true}
 
 	unstructured.RemoveNestedField(spec, "replicas")
 	unstructured.RemoveNestedField(spec, "machineTemplate", "metadata")

@@ -16,11 +16,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/inspect"
-	"github.com/capi-interlock/interlock/internal/load"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
 	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/record"
 	"github.com/capi-interlock/interlock/internal/rollout"
-	"github.com/capi-interlock/interlock/internal/state"
 )
 
 // parsedRecords has a parsedRecord by Cluster, since each of a fleet's Clusters reads those of all the others.
@@ -28,7 +28,7 @@ var parsedRecords = lru.New(10_000)
 
 type parsedRecord struct {
 	text   string
-	pacing state.Pacing
+	pacing record.Pacing
 }
 
 // peerOf shares the record, which must not be changed.
@@ -38,8 +38,8 @@ func (r *Reconciler) peerOf(cluster *clusterv1.Cluster) rollout.Peer {
 	parsed, _ := found.(parsedRecord)
 	if parsed.text != text {
 		// A record that cannot be read proves nothing, and holds no place.
-		record, _ := state.Read[state.Cluster](cluster)
-		parsed = parsedRecord{text, record.Pacing}
+		stored, _ := record.Read[record.Cluster](cluster)
+		parsed = parsedRecord{text, stored.Pacing}
 		parsedRecords.Add(key, parsed)
 	}
 	return rollout.Peer{
@@ -117,15 +117,15 @@ func (p *pass) Neighbours(self rollout.Peer) []rollout.Peer {
 }
 
 // confirmPlace gives a place back that another manager, or one before this, has taken at the same time.
-func (p *pass) confirmPlace(record state.Cluster, limits []policy.ClusterLimit) error {
+func (p *pass) confirmPlace(stored record.Cluster, limits []policy.ClusterLimit) error {
 	live, err := p.peers(p.API, client.InNamespace(p.key.Namespace))
 	if err == nil && !rollout.Overbooked(p.peerOf(p.cluster), live, limits) {
 		return nil
 	}
-	place := *record.Pacing.Place
-	place.Taken, record.Pacing.Place = false, &place
+	place := *stored.Pacing.Place
+	place.Taken, stored.Pacing.Place = false, &place
 	changed := p.cluster.DeepCopy()
-	state.Write(changed, record)
+	record.Write(changed, stored)
 	if err := errors.Join(err, p.write(changed)); err != nil {
 		return err
 	}

@@ -13,14 +13,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/promql"
+	"github.com/capi-interlock/interlock/internal/record"
 	"github.com/capi-interlock/interlock/internal/rollout"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/rollout/promql"
 )
 
 // queryKey keeps a result from being taken for that of another rollout, or of a check that has since been edited.
 type queryKey struct {
-	pool     state.Owner
+	pool     record.Owner
 	revision string
 	check    interlockv1.PromQLCheck
 }

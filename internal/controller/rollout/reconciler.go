@@ -22,14 +22,14 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
-	"github.com/capi-interlock/interlock/internal/endpoint"
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/load"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
+	"github.com/capi-interlock/interlock/internal/lib/endpoint"
+	"github.com/capi-interlock/interlock/internal/lib/wake"
 	"github.com/capi-interlock/interlock/internal/metrics"
 	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/record"
 	"github.com/capi-interlock/interlock/internal/rollout"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/wake"
 	"github.com/capi-interlock/interlock/internal/workload"
 )
 
@@ -128,7 +128,7 @@ func (p *pass) finish() {
 func (p *pass) run() error {
 	p.memory.follow(p.key, func(f *following) { *f = following{machines: true} })
 	// A damaged record counts as an empty one, and is written over.
-	record, unreadable := state.Read[state.Cluster](p.cluster)
+	stored, unreadable := record.Read[record.Cluster](p.cluster)
 	f, err := p.loadIfConcerned()
 	if err != nil {
 		return err
@@ -136,17 +136,17 @@ func (p *pass) run() error {
 	var outcome rollout.Outcome
 	if f != nil {
 		p.own.restsUntil = p.Clock.Now().Add(min(restPerMachine*time.Duration(len(f.Members)), maxRest))
-		outcome = rollout.Advance(p.describe(f, record.Pacing))
+		outcome = rollout.Advance(p.describe(f, stored.Pacing))
 		p.recheckAt = wake.Earliest(p.recheckAt, outcome.RecheckAt)
 	}
 
-	if errors.Is(unreadable, state.ErrTooNew) {
+	if errors.Is(unreadable, record.ErrTooNew) {
 		p.publish(f, rollout.Withhold(outcome.Answers, rollout.Answers{}, rollout.Hold{
 			Reason: interlockv1.StateTooNewReason, Message: "its Cluster's record was written by a later release of Interlock. To go on, upgrade Interlock again",
 		}))
 		return nil
 	}
-	switch err := p.store(record, outcome); {
+	switch err := p.store(stored, outcome); {
 	case err == nil:
 		p.publish(f, outcome.Answers)
 	case apierrors.IsConflict(err):
@@ -179,12 +179,12 @@ func (p *pass) loadIfConcerned() (*fleet.Fleet, error) {
 }
 
 // store writes the record, and in the same write removes the requests that it has acted on.
-func (p *pass) store(record state.Cluster, outcome rollout.Outcome) error {
-	before, stored := record.Pacing, p.cluster
+func (p *pass) store(saved record.Cluster, outcome rollout.Outcome) error {
+	before, stored := saved.Pacing, p.cluster
 	changed := p.cluster.DeepCopy()
 	if !before.IsEmpty() || !outcome.Record.IsEmpty() {
-		record.Pacing = outcome.Record
-		state.Write(changed, record)
+		saved.Pacing = outcome.Record
+		record.Write(changed, saved)
 	}
 	delete(changed.Annotations, interlockv1.PromoteAnnotation)
 	delete(changed.Annotations, interlockv1.RetryRolloutAnnotation)
@@ -199,7 +199,7 @@ func (p *pass) store(record state.Cluster, outcome rollout.Outcome) error {
 	if outcome.TookPlace == nil {
 		return nil
 	}
-	return p.confirmPlace(record, outcome.TookPlace)
+	return p.confirmPlace(saved, outcome.TookPlace)
 }
 
 func (p *pass) write(changed *clusterv1.Cluster) error {

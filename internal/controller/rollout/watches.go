@@ -22,9 +22,9 @@ import (
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/controller/reconciling"
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/load"
+	"github.com/capi-interlock/interlock/internal/fleet/load"
+	"github.com/capi-interlock/interlock/internal/record"
 	"github.com/capi-interlock/interlock/internal/rollout"
-	"github.com/capi-interlock/interlock/internal/state"
 	"github.com/capi-interlock/interlock/internal/workload"
 )
 
@@ -91,7 +91,7 @@ func (r *Reconciler) clusterChanged(e event.UpdateEvent) bool {
 	expedites := before.Annotations[interlockv1.ExpediteUntilAnnotation] != after.Annotations[interlockv1.ExpediteUntilAnnotation]
 	return asks || expedites || before.Generation != after.Generation || was.Paused != is.Paused || !maps.Equal(was.Labels, is.Labels) ||
 		fleet.TopologyIsPending(before) != fleet.TopologyIsPending(after) || !equality.Semantic.DeepEqual(replicas(before), replicas(after)) ||
-		(!r.memory.isOwnWrite(after) && !equality.Semantic.DeepEqual(was.Record, is.Record)) || state.TooNew(before) != state.TooNew(after)
+		(!r.memory.isOwnWrite(after) && !equality.Semantic.DeepEqual(was.Record, is.Record)) || record.TooNew(before) != record.TooNew(after)
 }
 
 // wakeFollowers wakes the Clusters that wait for this one's proofs, or for its place. One of the two may be nil.

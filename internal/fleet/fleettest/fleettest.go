@@ -12,13 +12,13 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 var (
 	// Noon is on a Friday.
 	Noon    = time.Date(2026, time.March, 6, 12, 0, 0, 0, time.UTC)
-	Workers = state.Owner{Kind: "MachineDeployment", Name: "workers"}
+	Workers = record.Owner{Kind: "MachineDeployment", Name: "workers"}
 )
 
 func OwnedBy(name, kind, owner string) metav1.ObjectMeta {
@@ -47,8 +47,8 @@ func Annotated(key, value string) Trait {
 	return func(m *clusterv1.Machine) { m.Annotations[key] = value }
 }
 
-func Recording(record state.Machine) Trait {
-	return func(m *clusterv1.Machine) { state.Write(m, record) }
+func Recording(stored record.Machine) Trait {
+	return func(m *clusterv1.Machine) { record.Write(m, stored) }
 }
 
 func failing(conditionType, reason string) Trait {
@@ -60,7 +60,7 @@ func failing(conditionType, reason string) Trait {
 var (
 	Unhealthy   = failing(clusterv1.MachineHealthCheckSucceededCondition, "UnhealthyNode")
 	NotUpToDate = failing(clusterv1.MachineUpToDateCondition, clusterv1.MachineNotUpToDateReason)
-	SetAside    = Recording(state.Machine{SetAside: &state.SetAside{Owner: Workers, Outdated: true, Cause: interlockv1.CauseRollout}})
+	SetAside    = Recording(record.Machine{SetAside: &record.SetAside{Owner: Workers, Outdated: true, Cause: interlockv1.CauseRollout}})
 )
 
 // Rollout is a MachineDeployment of two with maxSurge 1, on its way from the set v1 to the set v2.

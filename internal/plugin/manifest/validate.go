@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/validation"
+	"github.com/capi-interlock/interlock/internal/webhook/validation"
 )
 
 // Verdict is what the API server would say to creating one document.

@@ -10,9 +10,9 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/capi-interlock/interlock/internal/drain"
+	"github.com/capi-interlock/interlock/internal/drain/surge"
+	"github.com/capi-interlock/interlock/internal/lib/podstatus"
 	"github.com/capi-interlock/interlock/internal/plugin/remote"
-	"github.com/capi-interlock/interlock/internal/podstatus"
-	"github.com/capi-interlock/interlock/internal/surge"
 )
 
 const (

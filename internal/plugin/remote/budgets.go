@@ -12,8 +12,8 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/capi-interlock/interlock/internal/disruption"
-	"github.com/capi-interlock/interlock/internal/podstatus"
+	"github.com/capi-interlock/interlock/internal/drain/disruption"
+	"github.com/capi-interlock/interlock/internal/lib/podstatus"
 )
 
 // Block is a PodDisruptionBudget that refuses evictions which drains need.

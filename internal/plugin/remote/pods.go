@@ -9,8 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-interlock/interlock/internal/drain"
-	"github.com/capi-interlock/interlock/internal/placement"
-	"github.com/capi-interlock/interlock/internal/surge"
+	"github.com/capi-interlock/interlock/internal/drain/placement"
+	"github.com/capi-interlock/interlock/internal/drain/surge"
 )
 
 // Drained is a Machine's Node, and the pods that its drain would evict.

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/secret"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/capi-interlock/interlock/internal/kubeconfigs"
+	"github.com/capi-interlock/interlock/internal/workload/kubeconfigs"
 )
 
 // Dialer connects through the <cluster>-kubeconfig Secret.

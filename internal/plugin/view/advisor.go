@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/capi-interlock/interlock/internal/plugin/terminal"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // maxAlikeFixes is how many commands are printed for one purpose, such as reading a log.
@@ -44,7 +44,7 @@ func (a *advisor) suggestRelease(what, machine string, flags ...string) {
 	a.fixes = append(a.fixes, Fix{What: what, Command: a.command(append([]string{"interlock", "release", machine}, flags...)...), Override: true})
 }
 
-func (a *advisor) suggestLogs(job state.HookJob) {
+func (a *advisor) suggestLogs(job record.HookJob) {
 	switch {
 	case job.WorkloadNamespace != "":
 		a.suggestInWorkload("Read the hook's log", "logs", "job/"+job.Name, "-n", job.WorkloadNamespace)

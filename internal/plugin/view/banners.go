@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/plugin/terminal"
-	"github.com/capi-interlock/interlock/internal/text"
 )
 
 // banner is a line that changes the meaning of all below it.

@@ -10,11 +10,11 @@ import (
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/plugin/terminal"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // PoolArgument is how commands name a pool.
-func PoolArgument(pool state.Owner) string { return strings.ToLower(pool.Kind) + "/" + pool.Name }
+func PoolArgument(pool record.Owner) string { return strings.ToLower(pool.Kind) + "/" + pool.Name }
 
 // addRollout fills in what the Cluster's record says of the pool.
 func (p *Pool) addRollout(f *fleet.Fleet, pool *fleet.Pool, now time.Time) {

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/plugin/terminal"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const maxHooksShown = 10
@@ -81,7 +81,7 @@ func (e Past) notes() string {
 		notes = append(notes, e.Gates)
 	}
 	for _, run := range e.Hooks {
-		if run.Result == string(state.HookFailed) {
+		if run.Result == string(record.HookFailed) {
 			notes = append(notes, "hook "+run.Name+" failed")
 		}
 	}
@@ -105,7 +105,7 @@ func (e Past) Print(p terminal.Printer, now time.Time, flags []string) {
 	printOverrides(p, e.Overrides, now)
 	advisor := advisor{namespace: e.Namespace, cluster: e.Cluster, flags: flags}
 	for _, run := range e.Hooks {
-		advisor.suggestLogs(state.HookJob{Name: run.Job, WorkloadNamespace: run.WorkloadNamespace})
+		advisor.suggestLogs(record.HookJob{Name: run.Job, WorkloadNamespace: run.WorkloadNamespace})
 	}
 	printFixes(p, "For a day after a hook has failed", advisor.fixes)
 }
@@ -143,7 +143,7 @@ func printHooks(p terminal.Printer, hooks []interlockv1.HistoryHook) {
 		if run.Attempts > 1 {
 			result += fmt.Sprintf(", in attempt %d", run.Attempts)
 		}
-		rows = append(rows, []terminal.Span{{Text: "  " + state.HookKey(run.Phase, run.Name)}, {Text: joined(result, run.Message)}})
+		rows = append(rows, []terminal.Span{{Text: "  " + record.HookKey(run.Phase, run.Name)}, {Text: joined(result, run.Message)}})
 	}
 	printSection(p, "Hooks", rows)
 }

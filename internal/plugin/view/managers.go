@@ -8,10 +8,10 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/inspect"
-	"github.com/capi-interlock/interlock/internal/lease"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/lib/lease"
+	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/text"
 )
 
 const (

@@ -16,9 +16,9 @@ import (
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/fleet/fleettest"
-	"github.com/capi-interlock/interlock/internal/lease"
+	"github.com/capi-interlock/interlock/internal/lib/lease"
 	"github.com/capi-interlock/interlock/internal/plugin/terminal"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 func printed(write func(terminal.Printer)) string {
@@ -41,7 +41,7 @@ func TestStatusLeavesNothingOut(t *testing.T) {
 	dryRun := pool(1, []trait{passed})
 	dryRun.Policies[0].Spec.Mode = interlockv1.ModeDryRun
 	dryRun = fleet.New(dryRun.Objects)
-	excluded := pool(7, append(slices.Repeat([][]trait{{passed}}, 6), []trait{passed, func(m *clusterv1.Machine) { state.Write(m, state.Machine{Exclusion: "by its label"}) }})...)
+	excluded := pool(7, append(slices.Repeat([][]trait{{passed}}, 6), []trait{passed, func(m *clusterv1.Machine) { record.Write(m, record.Machine{Exclusion: "by its label"}) }})...)
 	annotated := pool(1, []trait{passed, func(m *clusterv1.Machine) {
 		m.Annotations = map[string]string{interlockv1.PhaseReadiness.Annotation("smoke"): interlockv1.Owner}
 	}})
@@ -106,7 +106,7 @@ func TestWhyAPoolStartsNearestToTheCause(t *testing.T) {
 	f := pool(2, []trait{held(interlockv1.WaitingForReplacementReason, "m2")}, []trait{passed, outdated}, []trait{pending})
 	g := NewWithT(t)
 	g.Expect(investigator(f).Survey(t.Context()).Explanations).To(ConsistOf(HaveField("Machine.Name", "m2")))
-	g.Expect(investigator(f).Survey(t.Context(), state.Owner{Kind: "MachineSet", Name: "other"}).Explanations).To(BeEmpty())
+	g.Expect(investigator(f).Survey(t.Context(), record.Owner{Kind: "MachineSet", Name: "other"}).Explanations).To(BeEmpty())
 	old := explain(t, pool(1, []trait{passed, outdated}))
 	g.Expect(printed(func(p terminal.Printer) { old.Print(p, now) })).To(HavePrefix("Machine m0  Old, and still in service: MachineSet workers has yet to delete it"))
 }
@@ -125,7 +125,7 @@ func TestWhyNamesTheTemplateToGoBackTo(t *testing.T) {
 
 func TestADrainThatTimedOutStallsNothingOnceThePoolHasLeftTheBadTemplate(t *testing.T) {
 	stuck := []trait{held(interlockv1.DrainTimedOutReason, ""), func(m *clusterv1.Machine) {
-		state.Write(m, state.Machine{Deletion: &state.Deletion{Outdated: true, StuckOn: []string{"bad"}}})
+		record.Write(m, record.Machine{Deletion: &record.Deletion{Outdated: true, StuckOn: []string{"bad"}}})
 	}}
 	bad := func(m *clusterv1.Machine) { m.Status.NodeRef.Name = "bad" }
 	g := NewWithT(t)

@@ -14,11 +14,11 @@ import (
 	"github.com/capi-interlock/interlock/internal/fleet/fleettest"
 	"github.com/capi-interlock/interlock/internal/plugin/terminal"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // ringCluster rolls to the release r2, under policies by which staging waits for dev, and prod for staging.
-func ringCluster(name, ring string, record state.Rollout) *fleet.Fleet {
+func ringCluster(name, ring string, stored record.Rollout) *fleet.Fleet {
 	objects := fleettest.Rollout(1, 1, fleettest.Machine("new", "v2", fleettest.Trait(passed)), fleettest.Machine("old", "v1", fleettest.Trait(passed)))
 	objects.Cluster.ObjectMeta = metav1.ObjectMeta{Namespace: "fleet", Name: name, Labels: map[string]string{"ring": ring}}
 	var policies []interlockv1.LifecyclePolicy
@@ -29,23 +29,23 @@ func ringCluster(name, ring string, record state.Rollout) *fleet.Fleet {
 		policies = append(policies, p)
 	}
 	objects.Policies = policy.NewSet(policies)
-	record.Revision.Name, record.Change, record.Replaces = "v2", state.Change{Release: "r2", Version: "v1.34.3"}, true
-	state.Write(objects.Cluster, state.Cluster{Pacing: state.Pacing{Rollouts: map[string]state.Rollout{fleettest.Workers.String(): record}}})
+	stored.Revision.Name, stored.Change, stored.Replaces = "v2", record.Change{Release: "r2", Version: "v1.34.3"}, true
+	record.Write(objects.Cluster, record.Cluster{Pacing: record.Pacing{Rollouts: map[string]record.Rollout{fleettest.Workers.String(): stored}}})
 	return fleet.New(objects)
 }
 
-func waiting(reason, message string) state.Rollout {
-	return state.Rollout{Wait: &state.Wait{Reason: reason, Message: message, Since: metav1.NewTime(now.Add(-15 * time.Minute))}}
+func waiting(reason, message string) record.Rollout {
+	return record.Rollout{Wait: &record.Wait{Reason: reason, Message: message, Since: metav1.NewTime(now.Add(-15 * time.Minute))}}
 }
 
 func TestASoak(t *testing.T) {
-	record := waiting(interlockv1.SoakingReason, "it soaks")
-	record.Canary = &state.Progress{
-		Step: 1, Steps: 2, SoakFrom: record.Wait.Since, SoakUntil: metav1.NewTime(now.Add(45 * time.Minute)),
-		Readings: []state.Reading{{Check: "errors", Result: interlockv1.CheckPassed, Message: "0.1 is within the limit of 1"}},
+	stored := waiting(interlockv1.SoakingReason, "it soaks")
+	stored.Canary = &record.Progress{
+		Step: 1, Steps: 2, SoakFrom: stored.Wait.Since, SoakUntil: metav1.NewTime(now.Add(45 * time.Minute)),
+		Readings: []record.Reading{{Check: "errors", Result: interlockv1.CheckPassed, Message: "0.1 is within the limit of 1"}},
 	}
 	var out strings.Builder
-	StatusOf([]*fleet.Fleet{ringCluster("dev", "dev", record)}, now).Print(terminal.Printer{Out: &out}, now, Usual)
+	StatusOf([]*fleet.Fleet{ringCluster("dev", "dev", stored)}, now).Print(terminal.Printer{Out: &out}, now, Usual)
 	NewWithT(t).Expect(out.String()).To(ContainSubstring(`
    │  Soaking for 15m: it soaks
    │  Canary step 1 of 2, soak █████░░░░░░░░░░░░░░░ 15m of 60m
@@ -54,11 +54,11 @@ func TestASoak(t *testing.T) {
 }
 
 func TestTheFleetAtAGlance(t *testing.T) {
-	fleets := []*fleet.Fleet{ringCluster("unrelated", "none", state.Rollout{})}
+	fleets := []*fleet.Fleet{ringCluster("unrelated", "none", record.Rollout{})}
 	for i := range 5 {
 		fleets = append(fleets, ringCluster(fmt.Sprint("prod-", i), "prod", waiting(interlockv1.WaitingForWaveReason, "not proven. To go on, wait")))
 	}
-	fleets = append(fleets, ringCluster("staging", "staging", waiting(interlockv1.WaitingForWaveReason, "dev rolls")), ringCluster("dev", "dev", state.Rollout{}))
+	fleets = append(fleets, ringCluster("staging", "staging", waiting(interlockv1.WaitingForWaveReason, "dev rolls")), ringCluster("dev", "dev", record.Rollout{}))
 	status := StatusOf(fleets, now)
 	status.Waves = WavesOf(fleets, nil)
 	var out strings.Builder

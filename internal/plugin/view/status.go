@@ -13,10 +13,10 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/planner"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/replacement"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // Status is the answer of the status command.
@@ -108,17 +108,17 @@ func StatusOf(fleets []*fleet.Fleet, now time.Time) Status {
 }
 
 func clusterOf(f *fleet.Fleet, now time.Time) Cluster {
-	members := map[state.Owner][]*fleet.Member{}
+	members := map[record.Owner][]*fleet.Member{}
 	for owner := range f.Pools {
 		members[owner] = nil
 	}
 	for _, m := range f.Members {
 		members[m.Owner] = append(members[m.Owner], m)
 	}
-	rank := func(owner state.Owner) int {
+	rank := func(owner record.Owner) int {
 		if pool := f.Pools[owner]; pool == nil {
 			return 2
-		} else if pool.Kind != replacement.ControlPlane {
+		} else if pool.Kind != planner.ControlPlane {
 			return 1
 		}
 		return 0
@@ -138,7 +138,7 @@ func clusterOf(f *fleet.Fleet, now time.Time) Cluster {
 		return p.Spec.Mode == interlockv1.ModeDryRun &&
 			slices.ContainsFunc(f.Members, func(m *fleet.Member) bool { return p.Selects(f.Cluster, policy.Labels(m.Machine, m.Record)) })
 	}).Names()
-	for _, owner := range slices.SortedFunc(maps.Keys(members), func(a, b state.Owner) int {
+	for _, owner := range slices.SortedFunc(maps.Keys(members), func(a, b record.Owner) int {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.String(), b.String()))
 	}) {
 		pool := poolOf(f, owner, members[owner])
@@ -150,7 +150,7 @@ func clusterOf(f *fleet.Fleet, now time.Time) Cluster {
 	return cluster
 }
 
-func poolOf(f *fleet.Fleet, owner state.Owner, members []*fleet.Member) Pool {
+func poolOf(f *fleet.Fleet, owner record.Owner, members []*fleet.Member) Pool {
 	pool := Pool{Kind: owner.Kind, Name: owner.Name, Machines: []Machine{}}
 	busy, inService, keptInPlace := false, 0, 0
 	over := overCap(f, members)

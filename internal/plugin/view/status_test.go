@@ -16,7 +16,7 @@ import (
 	"github.com/capi-interlock/interlock/internal/plugin/remote"
 	"github.com/capi-interlock/interlock/internal/plugin/terminal"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 var now = time.Date(2026, 12, 1, 12, 0, 0, 0, time.UTC)
@@ -43,20 +43,20 @@ func held(reason, waitsFor string) trait {
 	return func(m *clusterv1.Machine) {
 		condition(interlockv1.HeldCondition, metav1.ConditionTrue, reason)(m)
 		m.DeletionTimestamp = &metav1.Time{Time: now.Add(-time.Hour)}
-		record := state.Machine{WaitsFor: waitsFor, Deletion: &state.Deletion{
-			Outdated: true, Timeline: []state.Step{{At: metav1.NewTime(now.Add(-12 * time.Minute)), Reason: reason}},
+		stored := record.Machine{WaitsFor: waitsFor, Deletion: &record.Deletion{
+			Outdated: true, Timeline: []record.Step{{At: metav1.NewTime(now.Add(-12 * time.Minute)), Reason: reason}},
 		}}
 		if reason == interlockv1.ExcludedReason {
-			record.SetAside = &state.SetAside{Owner: state.Owner{Kind: "MachineSet", Name: "workers"}, Outdated: true}
+			stored.SetAside = &record.SetAside{Owner: record.Owner{Kind: "MachineSet", Name: "workers"}, Outdated: true}
 		}
-		state.Write(m, record)
+		record.Write(m, stored)
 	}
 }
 
 func maintained(heldFor string) trait {
 	return func(m *clusterv1.Machine) {
 		condition(interlockv1.HeldCondition, metav1.ConditionTrue, heldFor)(m)
-		state.Write(m, state.Machine{Maintenance: &state.Maintenance{}})
+		record.Write(m, record.Machine{Maintenance: &record.Maintenance{}})
 	}
 }
 

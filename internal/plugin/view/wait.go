@@ -10,9 +10,9 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/hold"
-	"github.com/capi-interlock/interlock/internal/inspect"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/record"
+	"github.com/capi-interlock/interlock/internal/status/hold"
 )
 
 // Wait is what a Machine waits for, from one of its conditions.
@@ -31,8 +31,8 @@ type Wait struct {
 func WaitOf(machine *clusterv1.Machine) *Wait {
 	if held := conditions.Get(machine, interlockv1.HeldCondition); held != nil && held.Status == metav1.ConditionTrue {
 		wait := newWait(held)
-		record, _ := state.Read[state.Machine](machine)
-		wait.WaitsFor, wait.Since = record.WaitsFor, inspect.HeldSince(machine, held)
+		stored, _ := record.Read[record.Machine](machine)
+		wait.WaitsFor, wait.Since = stored.WaitsFor, inspect.HeldSince(machine, held)
 		// Since has the time.
 		wait.Message = strings.TrimPrefix(held.Message, hold.Since(held.LastTransitionTime.Time))
 		return wait

@@ -12,9 +12,9 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/history"
 	"github.com/capi-interlock/interlock/internal/plugin/remote"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
+	"github.com/capi-interlock/interlock/internal/status/history"
 )
 
 const outdatedReason = "Outdated"
@@ -70,7 +70,7 @@ func (in Investigator) Explain(ctx context.Context, m *fleet.Member) Explanation
 	in.advisor = advisor{namespace: in.Fleet.Cluster.Namespace, cluster: in.Fleet.Cluster.Name, flags: in.Flags}
 	explanation := Explanation{
 		Namespace: m.Namespace, Cluster: in.Fleet.Cluster.Name, Machine: machineOf(in.Fleet, m), Cause: in.machine(ctx, m),
-		Timeline: timelineOf(m, in.Now), Hooks: history.Hooks(m.Record), Overrides: state.Overrides(m),
+		Timeline: timelineOf(m, in.Now), Hooks: history.Hooks(m.Record), Overrides: record.Overrides(m),
 	}
 	if m.Record.Deletion != nil {
 		explanation.Drain = history.OfDeletion(m.Machine, m.Record, in.Now).Drain

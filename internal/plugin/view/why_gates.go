@@ -13,12 +13,12 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/gate"
+	"github.com/capi-interlock/interlock/internal/lib/podstatus"
+	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/plugin/remote"
-	"github.com/capi-interlock/interlock/internal/podstatus"
 	"github.com/capi-interlock/interlock/internal/readiness"
-	"github.com/capi-interlock/interlock/internal/state"
-	"github.com/capi-interlock/interlock/internal/text"
+	"github.com/capi-interlock/interlock/internal/readiness/gate"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const maxErrorBytes = 300
@@ -45,7 +45,7 @@ func (in *Investigator) readiness(ctx context.Context, m *fleet.Member, wait *Wa
 	if !m.Outdated {
 		in.suggestRollback(m.Owner)
 	}
-	if m.Owner != (state.Owner{}) {
+	if m.Owner != (record.Owner{}) {
 		in.suggest("Have "+m.Name+" replaced", "delete", "machine", m.Name, "--wait=false")
 	}
 	if wait.Reason != interlockv1.NodeNotReadyReason {
@@ -100,8 +100,8 @@ func (in *Investigator) failingGates(ctx context.Context, w *remote.Workload, m 
 
 func (in *Investigator) hookGate(m *fleet.Member, g interlockv1.Gate) []Cause {
 	hook := string(g.Hook)
-	run, started := m.Record.Hooks[state.HookKey(interlockv1.PhaseReadiness, hook)]
-	if !started || run.Result == state.HookSucceeded {
+	run, started := m.Record.Hooks[record.HookKey(interlockv1.PhaseReadiness, hook)]
+	if !started || run.Result == record.HookSucceeded {
 		return nil
 	}
 	in.suggestLogs(run.Job)

@@ -15,11 +15,11 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/hold"
-	"github.com/capi-interlock/interlock/internal/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
 	"github.com/capi-interlock/interlock/internal/plugin/remote"
 	"github.com/capi-interlock/interlock/internal/policy"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
+	"github.com/capi-interlock/interlock/internal/status/hold"
 )
 
 // hold explains a Held condition.
@@ -172,7 +172,7 @@ func (in *Investigator) otherHooks(m *fleet.Member) []Cause {
 func (in *Investigator) hookFixes(m *fleet.Member, hook string) {
 	for _, phase := range []interlockv1.HookPhase{interlockv1.PhasePreDrain, interlockv1.PhasePreTerminate, interlockv1.PhasePostTerminate} {
 		if policy.HasHook(m, phase.Annotation(hook)) {
-			in.suggestLogs(m.Record.Hooks[state.HookKey(phase, hook)].Job)
+			in.suggestLogs(m.Record.Hooks[record.HookKey(phase, hook)].Job)
 			in.suggestRelease("Skip the hook", m.Name, "--hook", string(phase)+"/"+hook)
 			return
 		}

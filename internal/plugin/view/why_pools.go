@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/capi-interlock/interlock/internal/plugin/terminal"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // maxPools is how many pools are explained in full. Those that need a person come first.
@@ -21,10 +21,10 @@ type Survey struct {
 }
 
 // Survey explains the pools of these owners, or with none all of the Cluster's Machines.
-func (in Investigator) Survey(ctx context.Context, owners ...state.Owner) Survey {
+func (in Investigator) Survey(ctx context.Context, owners ...record.Owner) Survey {
 	survey := Survey{Cluster: clusterOf(in.Fleet, in.Now), Explanations: []Explanation{}}
 	survey.Cluster.Pools = slices.DeleteFunc(survey.Cluster.Pools, func(p Pool) bool {
-		return len(owners) > 0 && !slices.Contains(owners, state.Owner{Kind: p.Kind, Name: p.Name})
+		return len(owners) > 0 && !slices.Contains(owners, record.Owner{Kind: p.Kind, Name: p.Name})
 	})
 	var telling []Machine
 	for _, pool := range survey.Cluster.Pools {

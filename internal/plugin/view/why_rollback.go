@@ -10,11 +10,11 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
-	"github.com/capi-interlock/interlock/internal/state"
+	"github.com/capi-interlock/interlock/internal/record"
 )
 
 // suggestRollback is for a pool whose new Machines are at fault. It says nothing unless old ones are left.
-func (in *Investigator) suggestRollback(owner state.Owner) {
+func (in *Investigator) suggestRollback(owner record.Owner) {
 	old := slices.DeleteFunc(slices.Clone(in.Fleet.Members), func(m *fleet.Member) bool { return m.Owner != owner || !m.Outdated })
 	if len(old) == 0 {
 		return
@@ -36,12 +36,12 @@ func (in *Investigator) suggestRollback(owner state.Owner) {
 }
 
 // previousSet is the latest MachineSet that has an old Machine which passed, unless a canary has halted it.
-func (in *Investigator) previousSet(owner state.Owner, old []*fleet.Member) (previous *clusterv1.MachineSet) {
-	record, _ := state.Read[state.Cluster](in.Fleet.Cluster) // a damaged record knows of no halts
+func (in *Investigator) previousSet(owner record.Owner, old []*fleet.Member) (previous *clusterv1.MachineSet) {
+	stored, _ := record.Read[record.Cluster](in.Fleet.Cluster) // a damaged record knows of no halts
 	for i := range in.Fleet.Sets {
 		set := &in.Fleet.Sets[i]
 		good := slices.ContainsFunc(old, func(m *fleet.Member) bool { return (m.Set == set || m.Revision() == set.Name) && hasPassed(m) }) &&
-			!slices.ContainsFunc(record.Pacing.Rollouts[owner.String()].Left, func(left state.Revision) bool { return left.Name == set.Name })
+			!slices.ContainsFunc(stored.Pacing.Rollouts[owner.String()].Left, func(left record.Revision) bool { return left.Name == set.Name })
 		if good && (previous == nil || previous.CreationTimestamp.Before(&set.CreationTimestamp)) {
 			previous = set
 		}
@@ -54,7 +54,7 @@ func describeTemplate(spec clusterv1.MachineSpec) string {
 }
 
 // patchBackTo gives the MachineDeployment what makes a Machine one of that set. It is empty if there is no such patch.
-func (in *Investigator) patchBackTo(owner state.Owner, previous *clusterv1.MachineSet) string {
+func (in *Investigator) patchBackTo(owner record.Owner, previous *clusterv1.MachineSet) string {
 	at := slices.IndexFunc(in.Fleet.Deployments, func(d clusterv1.MachineDeployment) bool { return d.Name == owner.Name })
 	if previous == nil || at < 0 {
 		return ""

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/plugin/terminal"
-	"github.com/capi-interlock/interlock/internal/text"
 )
 
 // maxCauses is how many links are printed below one.

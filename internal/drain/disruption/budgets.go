@@ -1,0 +1,49 @@
+// Package disruption works out what PodDisruptionBudgets allow, by the rules of Kubernetes' eviction API. The drain
+// and the plugin both go by it.
+package disruption
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/capi-interlock/interlock/internal/lib/podstatus"
+)
+
+// Budgets may be of several namespaces.
+type Budgets []policyv1.PodDisruptionBudget
+
+// Covering returns the budgets that select the pod.
+func (b Budgets) Covering(pod *corev1.Pod) Budgets {
+	var covering Budgets
+	for i := range b {
+		if b[i].Namespace != pod.Namespace {
+			continue
+		}
+		if selector, err := metav1.LabelSelectorAsSelector(b[i].Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
+			covering = append(covering, b[i])
+		}
+	}
+	return covering
+}
+
+// Refusing returns the budgets because of which the pod's eviction would be refused now. If there are several, that
+// is the reason: Kubernetes evicts no pod that more than one budget selects.
+func (b Budgets) Refusing(pod *corev1.Pod) Budgets {
+	if !podstatus.IsActive(pod) || pod.Status.Phase == corev1.PodPending {
+		return nil
+	}
+	covering := b.Covering(pod)
+	if len(covering) != 1 {
+		return covering
+	}
+	spec, status := covering[0].Spec, covering[0].Status
+	sparesUnready := ptr.Deref(spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow ||
+		(status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy)
+	if status.DisruptionsAllowed > 0 || (sparesUnready && !podstatus.IsReady(pod)) {
+		return nil
+	}
+	return covering
+}

@@ -1,0 +1,126 @@
+// Package placement says which Nodes a pod could run on, by its selector, node affinity, tolerations and volumes. It
+// predicts no capacity: only the scheduler knows that.
+package placement
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/component-helpers/storage/volume"
+
+	"github.com/capi-interlock/interlock/internal/lib/text"
+)
+
+// CordonTaint is what Kubernetes puts on a cordoned Node.
+var CordonTaint = corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+
+// Needs is a pod with the storage that its successor would use too.
+type Needs struct {
+	Pod     *corev1.Pod
+	Claims  []*corev1.PersistentVolumeClaim
+	Volumes []*corev1.PersistentVolume
+}
+
+// Lack says why the pod does not fit the Node, or returns "". It reads on from the Node's name.
+func (n Needs) Lack(node *corev1.Node) string {
+	return cmp.Or(n.labelLack(node), n.taintLack(node))
+}
+
+func (n Needs) taintLack(node *corev1.Node) string {
+	for _, taint := range node.Spec.Taints {
+		if taint.Effect != corev1.TaintEffectPreferNoSchedule && !Tolerates(n.Pod, taint) {
+			return "has the taint " + taint.ToString() + ", which the pod does not tolerate"
+		}
+	}
+	return ""
+}
+
+func (n Needs) labelLack(node *corev1.Node) string {
+	spec := n.Pod.Spec
+	for _, key := range slices.Sorted(maps.Keys(spec.NodeSelector)) {
+		if value, present := node.Labels[key]; !present || value != spec.NodeSelector[key] {
+			return fmt.Sprintf("lacks the label %s=%s of the pod's nodeSelector", key, spec.NodeSelector[key])
+		}
+	}
+	// A term that does not parse matches nothing, for the scheduler too.
+	if matches, _ := nodeaffinity.GetRequiredNodeAffinity(n.Pod).Match(node); !matches {
+		return "does not match the pod's node affinity " + describe(spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
+	}
+	for _, v := range n.Volumes {
+		if volume.CheckNodeAffinity(v, node.Labels) != nil {
+			return fmt.Sprintf("cannot reach the pod's volume %s, which needs %s", v.Name, describe(v.Spec.NodeAffinity.Required))
+		}
+		// Older volumes have only a label, with "__" between the zones of a regional disk.
+		zones, zone := v.Labels[corev1.LabelTopologyZone], node.Labels[corev1.LabelTopologyZone]
+		if zones != "" && zone != "" && !slices.Contains(strings.Split(zones, "__"), zone) {
+			return fmt.Sprintf("cannot reach the pod's volume %s, which is in zone %s", v.Name, zones)
+		}
+	}
+	return ""
+}
+
+func describe(selector *corev1.NodeSelector) string {
+	var terms []string
+	for _, term := range selector.NodeSelectorTerms {
+		var requirements []string
+		for _, r := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+			requirements = append(requirements, strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Key, r.Operator, text.List(r.Values, 3))))
+		}
+		terms = append(terms, "("+strings.Join(requirements, " and ")+")")
+	}
+	return text.Truncate(strings.Join(terms, " or "), 300)
+}
+
+// TiedTo reports whether the pod's successor could only ever run on this Node. That is so if its Twin would not do.
+func (n Needs) TiedTo(node *corev1.Node) bool {
+	return NamesItsNode(n.Pod) || (n.labelLack(node) == "" && n.labelLack(Twin(node)) != "")
+}
+
+// Twin is the Node that would replace this one: it serves, and differs in nothing but its name. Local volumes have
+// label keys of their own for that name.
+func Twin(node *corev1.Node) *corev1.Node {
+	const otherName = "another-node"
+	twin := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: otherName, Labels: map[string]string{}}}
+	twin.Spec.Taints = LastingTaints(node)
+	twin.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+	for key, value := range node.Labels {
+		if value != "" && (value == node.Name || value == node.Labels[corev1.LabelHostname]) {
+			value = otherName
+		}
+		twin.Labels[key] = value
+	}
+	return twin
+}
+
+// NamesItsNode reports whether the pod's creator chose its Node. The scheduler's binding leaves no field manager.
+func NamesItsNode(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:nodeName"`))
+	})
+}
+
+// Tolerates reports whether the pod tolerates the taint.
+func Tolerates(pod *corev1.Pod, taint corev1.Taint) bool {
+	// Only a cluster that compares numbers in tolerations stores a pod that asks for it.
+	return schedulinghelpers.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, &taint, true)
+}
+
+// Refusal returns the scheduler's words if it has found no Node for the pod.
+func Refusal(pod *corev1.Pod) (message string, refused bool) {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse && c.Reason == corev1.PodReasonUnschedulable {
+			message, _, _ = strings.Cut(c.Message, " preemption:")
+			return strings.TrimSuffix(message, "."), true
+		}
+	}
+	return "", false
+}

@@ -1,0 +1,112 @@
+package surge
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/lib/podstatus"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+)
+
+// NoDeployment is the obstacle of every other kind.
+const NoDeployment = "it is no Deployment"
+
+// Obstacle says why the pod is not to have a successor beside it, or returns "". It reads on from "because". A pod
+// that is out already is to be put back.
+func (s *Site) Obstacle(w *Workload, pod *corev1.Pod) string {
+	switch {
+	case text.IsNo(pod.Annotations[interlockv1.SurgeAnnotation]):
+		return "its pod has the annotation " + interlockv1.SurgeAnnotation + "=false"
+	case w.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
+		return "its strategy is Recreate"
+	case IsOut(pod) && w.count(func(other *corev1.Pod) bool { return isIn(other) && podstatus.IsReady(other) }) >= w.wanted(pod):
+		// Its successor has come, and only has to stay.
+		return ""
+	case !IsOut(pod) && w.maxSurge() == 0:
+		return "its maxSurge is 0"
+	case w.maxUnavailable() >= w.replicas() && !s.budgetBlocks(pod):
+		// It has said that it can bear an outage, and may need one: the successor can be waiting for this pod's lease.
+		return "its maxUnavailable lets all its replicas be down at once"
+	}
+	if quota := s.fullQuota(pod); quota != "" && (!IsOut(pod) || w.count(isIn) < w.replicas()) {
+		return "ResourceQuota " + quota + " has no room for one more pod"
+	}
+	if IsOut(pod) {
+		return ""
+	}
+	return s.obstacleToStarting(w, pod)
+}
+
+// budgetBlocks goes by the note of a pod that is out. The budget's count has the successor in it whenever that is Ready.
+func (s *Site) budgetBlocks(pod *corev1.Pod) bool {
+	if n, _ := noteOf(pod); IsOut(pod) && n.BudgetWants > 0 {
+		return slices.ContainsFunc(s.budgets.Covering(pod), func(b policyv1.PodDisruptionBudget) bool { return b.Status.DesiredHealthy >= n.BudgetWants })
+	}
+	return len(s.budgets.Refusing(pod)) > 0
+}
+
+func (s *Site) obstacleToStarting(w *Workload, pod *corev1.Pod) string {
+	needs := s.needs[pod]
+	switch {
+	case w.Spec.Paused:
+		return "it is paused"
+	case needs.TiedTo(s.node):
+		return "its pod can run only on Node " + s.node.Name
+	}
+	for _, claim := range needs.Claims {
+		if !slices.ContainsFunc(claim.Spec.AccessModes, isShared) {
+			return "its claim " + claim.Name + " allows a single writer"
+		}
+	}
+	for _, v := range pod.Spec.Volumes {
+		if isDisk(v.VolumeSource) {
+			return "its volume " + v.Name + " allows a single writer"
+		}
+	}
+	for _, service := range s.services[pod.Namespace] {
+		if service.Spec.Selector[hashLabel] != "" && labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod.Labels)) {
+			return "Service " + service.Name + " selects its pods by " + hashLabel
+		}
+	}
+	// The drained Node is a candidate for a pod that tolerates the cordon.
+	if rule, free := s.successorOf(w, pod).Blocked(append(s.destinations(), s.node)); rule != "" && !free {
+		return inOwnWay(rule)
+	}
+	return ""
+}
+
+// KeepsSuccessorPending is for a pod that is out, and whose successor the scheduler has found no Node for. It says how
+// the pod itself keeps it off one, or returns "". The Nodes that were left to it must be full.
+func (s *Site) KeepsSuccessorPending(w *Workload, pod *corev1.Pod) string {
+	if pending := w.Unplaced(); !IsOut(pod) || pending == nil || pending.Status.NominatedNodeName != "" {
+		return ""
+	}
+	for _, claim := range pod.Spec.ResourceClaims {
+		if claim.ResourceClaimName != nil {
+			return "its pod holds ResourceClaim " + *claim.ResourceClaimName + ", and its successor has found no Node"
+		}
+	}
+	if rule, _ := s.successorOf(w, pod).Blocked(s.destinations()); rule != "" {
+		return inOwnWay(rule)
+	}
+	return ""
+}
+
+func inOwnWay(rule string) string {
+	return "its " + rule + " leaves a successor no Node while the pod runs"
+}
+
+func isShared(mode corev1.PersistentVolumeAccessMode) bool {
+	return mode == corev1.ReadWriteMany || mode == corev1.ReadOnlyMany
+}
+
+// isDisk is for block devices that a pod names without a claim.
+func isDisk(v corev1.VolumeSource) bool {
+	return v.AWSElasticBlockStore != nil || v.AzureDisk != nil || v.Cinder != nil || v.FC != nil || v.GCEPersistentDisk != nil ||
+		v.ISCSI != nil || v.PortworxVolume != nil || v.RBD != nil || v.VsphereVolume != nil
+}

@@ -1,0 +1,175 @@
+// Package inspect answers simple questions about one Machine and its Node.
+package inspect
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+	"github.com/capi-interlock/interlock/internal/lib/wake"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/readiness"
+	"github.com/capi-interlock/interlock/internal/record"
+)
+
+// deleteForMoveAnnotation is what clusterctl move puts on a source object before deleting it. Its constant lives
+// in a package that would bring clusterctl's scheme into the manager.
+const deleteForMoveAnnotation = "clusterctl.cluster.x-k8s.io/delete-for-move"
+
+// IsMoving reports whether clusterctl move is deleting the Machine from this management cluster.
+func IsMoving(machine *clusterv1.Machine) bool {
+	return metav1.HasAnnotation(machine.ObjectMeta, deleteForMoveAnnotation)
+}
+
+// IsPaused reports whether the Machine is not to be touched: it or its Cluster, which may be nil, is paused or moving.
+func IsPaused(cluster *clusterv1.Cluster, machine *clusterv1.Machine) bool {
+	return IsMoving(machine) || annotations.HasPaused(machine) ||
+		(cluster != nil && annotations.IsPaused(cluster, cluster))
+}
+
+// IsControlPlane reports whether the Machine belongs to the control plane.
+func IsControlPlane(machine *clusterv1.Machine) bool {
+	_, labelled := machine.Labels[clusterv1.MachineControlPlaneLabel]
+	return labelled
+}
+
+// NeedsRollout reports whether the Machine's owner says that it has to be replaced.
+func NeedsRollout(machine *clusterv1.Machine) bool {
+	return conditions.GetReason(machine, clusterv1.MachineUpToDateCondition) == clusterv1.MachineNotUpToDateReason
+}
+
+// IsCandidate reports whether the Machine is one that a control plane will ask to delete, and the webhook guards.
+func IsCandidate(machine *clusterv1.Machine) bool {
+	return machine.DeletionTimestamp.IsZero() && IsControlPlane(machine) && NeedsRollout(machine) &&
+		policy.HasHook(machine, interlockv1.WaitForReplacementAnnotation)
+}
+
+// IsUnhealthy reports whether the Machine has failed its MachineHealthCheck.
+func IsUnhealthy(machine *clusterv1.Machine) bool {
+	return conditions.IsFalse(machine, clusterv1.MachineHealthCheckSucceededCondition) && !annotations.HasSkipRemediation(machine)
+}
+
+// IsMarked reports whether the Machine has the delete-machine annotation.
+func IsMarked(machine *clusterv1.Machine) bool {
+	_, marked := machine.Annotations[clusterv1.DeleteMachineAnnotation]
+	return marked
+}
+
+// AtPreTerminate reports whether Cluster API is past the pre-drain hooks, its drain and the volumes, or skipped them.
+func AtPreTerminate(machine *clusterv1.Machine) bool {
+	if status := machine.Status.Deletion; status != nil && !status.WaitForPreTerminateHookStartTime.IsZero() {
+		return true
+	}
+	// Before v1.14, only the reason says so.
+	return conditions.GetReason(machine, clusterv1.MachineDeletingCondition) == clusterv1.MachineDeletingWaitingForPreTerminateHookReason
+}
+
+// IsTakenOver reports whether the Cluster is the Machine's controller, which Cluster API never makes it. That is
+// the sign of having been set aside.
+func IsTakenOver(machine *clusterv1.Machine) bool {
+	ref := metav1.GetControllerOfNoCopy(machine)
+	return ref != nil && ref.Kind == clusterv1.ClusterKind
+}
+
+// IsUnremediated reports whether a MachineHealthCheck has failed the Machine, and has asked nobody to remediate it.
+// It does that when too many of its Machines are unhealthy or deleting.
+func IsUnremediated(machine *clusterv1.Machine) bool {
+	return IsUnhealthy(machine) && !conditions.Has(machine, clusterv1.MachineOwnerRemediatedCondition) &&
+		!conditions.Has(machine, clusterv1.MachineExternallyRemediatedCondition)
+}
+
+// AwaitsCordon is true from the turn that Interlock gave a Machine until its drain starts. Hooks can make that long.
+func AwaitsCordon(machine *clusterv1.Machine, record record.Machine) bool {
+	d := record.Deletion
+	return d != nil && d.DrainStartedAt.IsZero() && d.Outcome == "" && slices.Contains(d.Removed, interlockv1.WaitForReplacementAnnotation) &&
+		policy.HasHook(machine, interlockv1.DrainAnnotation)
+}
+
+// OtherHooks returns the names of other owners' hooks in a phase, sorted.
+func OtherHooks(machine *clusterv1.Machine, phase interlockv1.HookPhase) []string {
+	var names []string
+	for key, owner := range machine.Annotations {
+		// Like Cluster API, take any key with the prefix for a hook.
+		if name, inPhase := strings.CutPrefix(key, phase.AnnotationPrefix()); inPhase && owner != interlockv1.Owner {
+			names = append(names, strings.TrimPrefix(name, "/"))
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// NeverPassed reports whether the Machine is known not to have entered service. It takes evidence, because such
+// a Machine goes without waiting: a record that is merely missing is not enough.
+func NeverPassed(machine *clusterv1.Machine, record record.Machine, node *corev1.Node) bool {
+	if node == nil {
+		return !machine.Status.NodeRef.IsDefined()
+	}
+	onNode := readiness.RecordOf(node, readiness.ScopeOf(machine, record, node))
+	if !onNode.PassedAt.IsZero() || onNode.PassedBefore || record.Adopting || record.Served {
+		return false
+	}
+	return readiness.HasTaint(node, interlockv1.NotReadyTaint) || conditions.IsFalse(machine, interlockv1.NodeReadyPlusPlusCondition)
+}
+
+// Exclusion says why the Machine is left out of rollouts and how to end that, or returns "". The Node may be nil.
+func Exclusion(machine *clusterv1.Machine, record record.Machine, node *corev1.Node, rules policy.Exclusion) string {
+	if record.Deletion != nil && record.Deletion.Emptied {
+		return ""
+	}
+	const removeLabel = " has the label " + interlockv1.ExcludeUpgradesLabel + ". To go on, remove it"
+	switch {
+	case hasExcludeLabel(policy.Labels(machine, record)):
+		return "the Machine" + removeLabel
+	case node == nil:
+		return ""
+	case hasExcludeLabel(node.Labels):
+		return "Node " + node.Name + removeLabel
+	case rules.Cordoned && node.Spec.Unschedulable && !metav1.HasAnnotation(node.ObjectMeta, interlockv1.CordonAnnotation):
+		return "Node " + node.Name + " was cordoned by someone else. To go on, uncordon it"
+	}
+	for _, selector := range rules.NodeSelectors {
+		if selector.Matches(labels.Set(node.Labels)) {
+			return "Node " + node.Name + " matches exclude.nodeSelector " + selector.String() + ". To go on, change the label or the policy"
+		}
+	}
+	return ""
+}
+
+func hasExcludeLabel(set map[string]string) bool {
+	value, present := set[interlockv1.ExcludeUpgradesLabel]
+	return present && !text.IsNo(value)
+}
+
+// ActiveMaintenances returns, by name, the requests that want the Machine out of service now, and when the next
+// one starts.
+func ActiveMaintenances(all []interlockv1.MachineMaintenance, machine string, now time.Time) (active []interlockv1.MachineMaintenance, next time.Time) {
+	for _, request := range all {
+		switch start := request.Spec.StartTime; {
+		case request.Spec.MachineName != machine, !request.Spec.Cordons(), !request.DeletionTimestamp.IsZero():
+		case start == nil || !start.After(now):
+			active = append(active, request)
+		default:
+			next = wake.Earliest(next, start.Time)
+		}
+	}
+	slices.SortFunc(active, func(a, b interlockv1.MachineMaintenance) int { return strings.Compare(a.Name, b.Name) })
+	return active, next
+}
+
+// HeldSince is when Held took on its reason. A condition's own time does not move when only its reason does.
+func HeldSince(machine *clusterv1.Machine, held *metav1.Condition) metav1.Time {
+	stored, _ := record.Read[record.Machine](machine) // a damaged record has no timeline
+	if d := stored.Deletion; d != nil && len(d.Timeline) > 0 && d.Timeline[len(d.Timeline)-1].Reason == held.Reason {
+		return d.Timeline[len(d.Timeline)-1].At
+	}
+	return held.LastTransitionTime
+}

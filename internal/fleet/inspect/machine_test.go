@@ -1,0 +1,52 @@
+package inspect
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/record"
+)
+
+func TestExclusion(t *testing.T) {
+	label := func(value string) labels.Set { return labels.Set{interlockv1.ExcludeUpgradesLabel: value} }
+	tenant, cordoned := labels.Set{"tenant": "acme"}, corev1.NodeSpec{Unschedulable: true}
+	ours := metav1.ObjectMeta{Annotations: map[string]string{interlockv1.CordonAnnotation: ""}}
+	labelled := func(set labels.Set) *corev1.Node {
+		return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n", Labels: set}}
+	}
+	for name, tc := range map[string]struct {
+		machine labels.Set
+		record  record.Machine
+		node    *corev1.Node
+		rules   policy.Exclusion
+		want    string
+	}{
+		"nothing":            {node: labelled(tenant)},
+		"Machine's label":    {machine: label("true"), want: "the Machine has the label"},
+		"Node's label":       {node: labelled(label("True")), want: "Node n has the label"},
+		"label, no value":    {node: labelled(label("")), want: "Node n has the label"},
+		"label, false":       {machine: label("False"), node: labelled(label("no"))},
+		"selector":           {node: labelled(tenant), rules: policy.Exclusion{NodeSelectors: []labels.Selector{tenant.AsSelector()}}, want: "tenant=acme"},
+		"cordon, not asked":  {node: &corev1.Node{Spec: cordoned}},
+		"cordon, on request": {node: &corev1.Node{Spec: cordoned}, rules: policy.Exclusion{Cordoned: true}, want: "cordoned by someone else"},
+		"Interlock's cordon": {node: &corev1.Node{ObjectMeta: ours, Spec: cordoned}, rules: policy.Exclusion{Cordoned: true}},
+		"emptied":            {machine: label("true"), record: record.Machine{Deletion: &record.Deletion{Emptied: true}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := NewWithT(t)
+			got := Exclusion(&clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: tc.machine}}, tc.record, tc.node, tc.rules)
+			if tc.want == "" {
+				g.Expect(got).To(BeEmpty())
+			} else {
+				g.Expect(got).To(ContainSubstring(tc.want))
+			}
+		})
+	}
+}

@@ -1,0 +1,96 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+	"github.com/capi-interlock/interlock/internal/readiness"
+	"github.com/capi-interlock/interlock/internal/record"
+)
+
+// registerPatience is the least time that a missing Node gets. It may have come back unseen from an earlier silence.
+const registerPatience = 30 * time.Second
+
+// Silence is about a Node that has stopped reporting, or whose object is missing. Either may be a passing fault
+// while its pods run on. It is zero for a Node that reports, and for a Machine that never had one.
+type Silence struct {
+	Since, MissingSince time.Time
+	// decided is set if a person or a MachineHealthCheck has given the Machine up, or it never had pods to protect.
+	decided, remediated bool
+}
+
+// SilenceOf takes a nil Node for a missing one.
+func SilenceOf(machine *clusterv1.Machine, record record.Machine, node *corev1.Node, now time.Time) Silence {
+	var s Silence
+	switch {
+	case node != nil && readiness.ReadyCondition(node).Status == corev1.ConditionUnknown:
+		s.Since = readiness.ReadyCondition(node).LastTransitionTime.Time
+	case node != nil, !machine.Status.NodeRef.IsDefined():
+		return s
+	default:
+		s.MissingSince = cmp.Or(record.MissingSince.Time, now.Truncate(time.Second))
+		s.Since = cmp.Or(record.SilentSince.Time, s.MissingSince)
+	}
+	s.remediated = record.Deletion != nil && record.Deletion.Cause == interlockv1.CauseRemediation
+	s.decided = s.remediated || IsMarked(machine) || NeverPassed(machine, record, node)
+	return s
+}
+
+// DiesAt is when the Node counts as dead, unless Doubt objects. It is zero if the Node is not silent.
+func (s Silence) DiesAt(deadAfter time.Duration) time.Time {
+	if s.Since.IsZero() || s.remediated || (s.missing() && s.decided) {
+		// In a remediation, the MachineHealthCheck has done the waiting.
+		return s.Since
+	}
+	diesAt := s.Since.Add(deadAfter)
+	if soonest := s.MissingSince.Add(min(deadAfter, registerPatience)); soonest.After(diesAt) {
+		return soonest
+	}
+	return diesAt
+}
+
+func (s Silence) missing() bool { return !s.MissingSince.IsZero() }
+
+// InDoubt reports whether Doubt can have anything to say, and so whether the other Nodes need counting.
+func (s Silence) InDoubt() bool { return !s.Since.IsZero() && !s.decided }
+
+// Doubt returns the reason and message of the hold that keeps the Node from being given up, if there is one.
+func (s Silence) Doubt(all Roll, deadAfter time.Duration, now time.Time) (reason, message string) {
+	const override = "If it is dead, annotate the Machine with " + clusterv1.DeleteMachineAnnotation
+	switch {
+	case !s.InDoubt():
+		return "", ""
+	case all.massSilence():
+		return interlockv1.NodesSilentReason,
+			"its Node is silent, but so are a third or more of the Cluster's, which points to the network. It ends when enough report again. " + override
+	case s.missing() && now.Before(s.DiesAt(deadAfter)):
+		return interlockv1.NodeMissingReason, fmt.Sprintf(
+			"its Node is missing, and its pods may still be running. It has until %s to register again. %s", text.Time(s.DiesAt(deadAfter)), override)
+	default:
+		return "", ""
+	}
+}
+
+// Roll counts the Nodes of a Cluster that ought to report, and those of them that do not.
+type Roll struct{ Expected, Silent int }
+
+// Call adds a Machine. It leaves out one that never served, is being worked on, or has been drained.
+func (r *Roll) Call(machine *clusterv1.Machine, record record.Machine, node *corev1.Node) {
+	drained := record.Deletion != nil && record.Deletion.Outcome != ""
+	if drained || record.Maintenance != nil || NeverPassed(machine, record, node) {
+		return
+	}
+	r.Expected++
+	if node == nil || readiness.ReadyCondition(node).Status == corev1.ConditionUnknown {
+		r.Silent++
+	}
+}
+
+// massSilence takes a third, because that is one zone of three. One Node alone is never a mass.
+func (r Roll) massSilence() bool { return r.Silent > 1 && 3*r.Silent >= r.Expected }

@@ -1,0 +1,181 @@
+// Package board keeps the plan for one Cluster: which Machines may start to drain, and what the others wait for.
+// The Cluster is planned once for a whole burst of changes, and each Machine reads its own answer. It has no client.
+//
+// Answers that only hold a Machine come from the cache. A grant, which lets a Machine go or sets it aside, is made
+// only on a live read, and counts as carried out until the Machine shows that it has been. So neither a slow cache nor
+// two Machines at once can take one drain slot twice.
+//
+// Nothing here has to outlive the process: a grant that was not written down is simply made again.
+package board
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/planner"
+	"github.com/capi-interlock/interlock/internal/record"
+)
+
+// GrantLasts is how long after its live read a grant can be claimed. Then it takes another.
+const GrantLasts = 5 * time.Second
+
+// Answer is what the plan says about one Machine. It is zero until the Machine has been planned for.
+type Answer struct {
+	// Cause and Outdated say why the Machine was deleted. They are set until its record has them.
+	Cause    interlockv1.DeletionCause
+	Outdated bool
+
+	Decision planner.Decision
+	// Owner comes with a Decision. SelectorKeys are the labels that it selects by, if the Machine is to be set aside.
+	Owner        record.Owner
+	SelectorKeys []string
+
+	// GateHooks are for a replacement to run. They are gates of a policy that governs only the Machine it replaces.
+	GateHooks []string
+
+	// Err is why a cause or a decision is missing.
+	Err error
+}
+
+func (a Answer) equal(b Answer) bool {
+	return a.Cause == b.Cause && a.Outdated == b.Outdated && a.Decision == b.Decision && a.Owner == b.Owner &&
+		slices.Equal(a.SelectorKeys, b.SelectorKeys) && slices.Equal(a.GateHooks, b.GateHooks) &&
+		(a.Err == b.Err || fmt.Sprint(a.Err) == fmt.Sprint(b.Err)) //nolint:errorlint // not a search of the chain
+}
+
+// Board is the plan for one Cluster. Its zero value is empty. Calls of Plan must not overlap.
+type Board struct {
+	mu sync.Mutex
+	// entries are by Machine name. The map is replaced, never changed, so that a plan can read it without the lock.
+	entries map[string]entry
+	// asking are the Machines that have lacked an answer since the last plan began.
+	asking sets.Set[string]
+	// claimed are those that are writing their grant down at this moment.
+	claimed sets.Set[string]
+}
+
+type entry struct {
+	Answer
+	uid   types.UID
+	grant grant
+}
+
+// grant is zero if the Machine has none.
+type grant struct {
+	planner.Grant
+	// readAt is when the live read began that it rests on.
+	readAt time.Time
+	// machineVersion and nodeVersion are the resource versions that it was last decided on.
+	machineVersion, nodeVersion string
+}
+
+func (g grant) usable(decision planner.Decision, now time.Time) bool {
+	return g.Grant != (planner.Grant{}) && g.Grant == decision.Grant() && now.Sub(g.readAt) < GrantLasts
+}
+
+// Read returns the Machine's answer.
+func (b *Board) Read(machine *clusterv1.Machine) Answer {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if e := b.entries[machine.Name]; e.uid == machine.UID {
+		return e.Answer
+	}
+	return Answer{}
+}
+
+// Ask notes that a Machine lacks an answer. The caller sees to it that Plan is called.
+func (b *Board) Ask(name string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.asking = insert(b.asking, name)
+}
+
+// Claim reports whether the decision that a Machine has read is still its grant, and was made for the Machine and
+// its Node as they are now. If so, the grant is not withdrawn until Release. The Node may be nil.
+func (b *Board) Claim(machine *clusterv1.Machine, node *corev1.Node, decision planner.Decision, now time.Time) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	e := b.entries[machine.Name]
+	if e.Decision != decision || !e.grant.usable(decision, now) ||
+		e.grant.machineVersion != machine.ResourceVersion || e.grant.nodeVersion != versionOf(node) {
+		return false
+	}
+	b.claimed = insert(b.claimed, machine.Name)
+	return true
+}
+
+// Release ends a claim, whether the grant was written down or not. The caller sees to it that Plan is called.
+func (b *Board) Release(name string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.claimed, name)
+}
+
+// Clear withdraws every answer, and every grant that is not claimed.
+func (b *Board) Clear() {
+	b.begin()
+	b.publish(map[string]entry{})
+}
+
+// Idle reports whether no Machine has an answer, or wants one.
+func (b *Board) Idle() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.entries)+len(b.asking) == 0
+}
+
+// begin hands a plan what it starts from.
+func (b *Board) begin() (entries map[string]entry, asking sets.Set[string]) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	asking, b.asking = b.asking, nil
+	return b.entries, asking
+}
+
+// publish replaces the entries. It returns the Machines that have something new to read.
+func (b *Board) publish(entries map[string]entry) (changed []string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for name := range b.claimed {
+		e := entries[name]
+		if old := b.entries[name]; e.grant.Grant != old.grant.Grant {
+			e.uid, e.grant = old.uid, old.grant
+			entries[name] = e
+		}
+	}
+	for name, e := range entries {
+		if old := b.entries[name]; e.uid != old.uid || e.grant != old.grant || !e.equal(old.Answer) {
+			changed = append(changed, name)
+		}
+	}
+	for name, old := range b.entries {
+		if _, kept := entries[name]; !kept && len(old.GateHooks) > 0 {
+			changed = append(changed, name)
+		}
+	}
+	b.entries = entries
+	slices.Sort(changed)
+	return changed
+}
+
+func insert(set sets.Set[string], name string) sets.Set[string] {
+	if set == nil {
+		return sets.New(name)
+	}
+	return set.Insert(name)
+}
+
+func versionOf(node *corev1.Node) string {
+	if node == nil {
+		return ""
+	}
+	return node.ResourceVersion
+}

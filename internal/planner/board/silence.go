@@ -1,0 +1,39 @@
+package board
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/planner"
+)
+
+// CallRoll counts a Cluster's silent Nodes.
+func CallRoll(f *fleet.Fleet, workload Workload) (roll inspect.Roll, err error) {
+	for _, m := range f.Members {
+		node, err := workload.NodeOf(m.Machine)
+		if err != nil {
+			return roll, err
+		}
+		roll.Call(m.Machine, m.Record, node)
+	}
+	return roll, nil
+}
+
+// observeSilence reports whether the Node counts as dead. It calls the roll once in a plan, and only if that matters.
+func (v *view) observeSilence(m *fleet.Member, node *corev1.Node, planned *planner.Machine) (dead bool, err error) {
+	silence := inspect.SilenceOf(m.Machine, m.Record, node, v.Now)
+	diesAt := silence.DiesAt(v.DeadAfter)
+	v.recheck(diesAt)
+	if silence.InDoubt() {
+		if v.roll == nil {
+			roll, err := CallRoll(v.fleet, v.Workload)
+			if err != nil {
+				return false, err
+			}
+			v.roll = &roll
+		}
+		planned.Doubt.Reason, planned.Doubt.Message = silence.Doubt(*v.roll, v.DeadAfter, v.Now)
+	}
+	return !diesAt.IsZero() && !diesAt.After(v.Now) && planned.Doubt.Reason == "", nil
+}

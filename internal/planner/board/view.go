@@ -1,0 +1,109 @@
+package board
+
+import (
+	"strings"
+	"time"
+
+	"sigs.k8s.io/cluster-api/util/annotations"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/lib/wake"
+	"github.com/capi-interlock/interlock/internal/planner"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/record"
+)
+
+// view turns a fleet into the planner's input.
+type view struct {
+	Inputs
+	fleet *fleet.Fleet
+	// input has one Machine for each of the fleet's Members, in the same order.
+	input planner.Fleet
+	// nodeVersions are by Machine name, for those that have a question.
+	nodeVersions map[string]string
+	// gateHooks are by Machine name: see Answer.
+	gateHooks map[string][]string
+	// merged has the rules by set of policies, of which a fleet has few.
+	merged    map[string]*policy.Merged
+	roll      *inspect.Roll
+	recheckAt time.Time
+	// expeditedUntil is zero unless windows and freezes are to be ignored.
+	expeditedUntil time.Time
+}
+
+// newView fills in what the management cluster knows.
+func newView(in Inputs, f *fleet.Fleet) *view {
+	v := &view{Inputs: in, fleet: f, nodeVersions: map[string]string{}, gateHooks: map[string][]string{}, merged: map[string]*policy.Merged{}}
+	v.input = planner.Fleet{Now: in.Now, Pools: map[record.Owner]planner.Pool{}, Machines: make([]planner.Machine, len(f.Members))}
+	v.input.Pause = inspect.Pause(f.Cluster)
+	// The plugin reports a value that is no time.
+	v.expeditedUntil, _ = inspect.ExpeditedUntil(f.Cluster, in.Now)
+	v.recheck(v.expeditedUntil)
+	paced := f.IsPaced()
+	for owner, pool := range f.Pools {
+		planned := pool.Pool
+		planned.Warning = f.PreflightWarning(pool)
+		if pace, known := in.Pacing.Paces[owner]; known && pace.Basis == f.Basis(pool) {
+			planned.Pace = pace
+		} else {
+			planned.PaceUnknown = paced && f.TakesPart(pool) && f.PacingOf(owner).Paces()
+		}
+		v.input.Pools[owner] = planned
+	}
+	requests := map[string][]interlockv1.MachineMaintenance{}
+	for _, request := range f.Maintenances {
+		requests[request.Spec.MachineName] = append(requests[request.Spec.MachineName], request)
+	}
+	for i, m := range f.Members {
+		v.input.Machines[i] = v.describe(m, requests[m.Name])
+	}
+	return v
+}
+
+func (v *view) describe(m *fleet.Member, requests []interlockv1.MachineMaintenance) planner.Machine {
+	planned := planner.Machine{
+		Name: m.Name, Owner: m.Owner, Stage: m.Stage, Outdated: m.Outdated, Marked: inspect.IsMarked(m.Machine),
+		Unhealthy: inspect.IsUnhealthy(m.Machine), SetAside: planner.AsideOf(m.Record),
+		Policies: m.Policies.Names(), Rules: v.rules(m.Policies).Replacement,
+		Revision: m.Revision(), Node: m.Status.NodeRef.Name, AwaitsCordon: inspect.AwaitsCordon(m.Machine, m.Record),
+		Unremediated: inspect.IsUnremediated(m.Machine), Verdict: v.Pacing.Verdicts[m.Name],
+	}
+	if !v.expeditedUntil.IsZero() {
+		planned.Rules.Schedules = nil
+	}
+	if deletion := m.Record.Deletion; deletion != nil {
+		planned.StuckOn = deletion.StuckOn
+	}
+	if record := m.Record.Maintenance; record != nil {
+		planned.Maintenance = planner.Maintenance{Active: !record.Returning, HasSlot: !record.DrainStartedAt.IsZero()}
+	}
+	active, _ := inspect.ActiveMaintenances(requests, m.Name, v.Now)
+	for _, request := range active {
+		if request.Spec.Drains() && !planned.Maintenance.HasSlot && !annotations.HasPaused(m) {
+			planned.Maintenance.WantsSlot, planned.Since = true, request.CreationTimestamp.Time
+			if start := request.Spec.StartTime; start != nil && start.After(planned.Since) {
+				planned.Since = start.Time
+			}
+		}
+	}
+	if m.Stage.Deleting() {
+		planned.Since, planned.Cause = m.DeletionTimestamp.Time, v.fleet.Cause(m)
+	}
+	return planned
+}
+
+func (v *view) rules(policies policy.Set) *policy.Merged {
+	key := strings.Join(policies.Names(), ",")
+	if v.merged[key] == nil {
+		v.merged[key] = new(policies.Merge())
+	}
+	return v.merged[key]
+}
+
+func (v *view) recheck(at time.Time) {
+	if at.After(v.Now) {
+		v.recheckAt = wake.Earliest(v.recheckAt, at)
+	}
+}

@@ -1,0 +1,105 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
+	"github.com/capi-interlock/interlock/internal/record"
+)
+
+// pool is what the planner keeps for one owner.
+type pool struct {
+	Pool
+	members []*Machine
+	census  census
+	// waiting counts the Machines that have so far been told to wait for a replacement or a drain slot.
+	waiting int
+}
+
+// census sums up some Machines of one owner.
+type census struct {
+	// turns counts those that have had a turn which their pool's Pace does not know of yet.
+	turns int
+	// beingReplaced were set aside to be replaced first. All else here leaves out Machines that are set aside.
+	beingReplaced machines
+
+	// good are not deleting. staying have not had their turn, and stayingAndServing are those of them that serve.
+	good, staying, stayingAndServing int
+	pending, leaving, broken         machines
+	// unhealthy are not deleting.
+	unhealthy, unhealthyAndOld, unremediated machines
+}
+
+// count adds a Machine, or with -1 takes it out. It must not change in between.
+func (c *census) count(m *Machine, sign int) {
+	tally := func(total *int, applies bool) {
+		if applies {
+			*total += sign
+		}
+	}
+	c.beingReplaced.count(m, sign, m.SetAside == ForReplacement && m.Stage != stage.Terminated)
+	tally(&c.turns, m.leaving() && m.Outdated && !m.Verdict.Uncounted)
+	if m.SetAside != NotAside {
+		return
+	}
+	tally(&c.good, !m.deleting() && m.good())
+	tally(&c.staying, !m.leaving())
+	tally(&c.stayingAndServing, !m.leaving() && m.Serving)
+	// A replacement that is on its way out for being bad is still pending: another will take its place.
+	c.pending.count(m, sign, !m.Outdated && !m.good() && (!m.deleting() || m.Exempt))
+	c.leaving.count(m, sign, m.leaving())
+	c.broken.count(m, sign, !m.Serving)
+	c.unhealthy.count(m, sign, m.Unhealthy && !m.deleting())
+	c.unhealthyAndOld.count(m, sign, m.Unhealthy && !m.deleting() && m.Outdated)
+	c.unremediated.count(m, sign, m.Unremediated && !m.deleting())
+}
+
+// siblings sums up the other Machines of m's owner, while m is being decided.
+func (p *planner) siblings(m *Machine) *census {
+	pool := p.pools[m.Owner]
+	switch {
+	case m.Owner == (record.Owner{}):
+		return &census{}
+	case pool.Kind != ControlPlane || !m.deleting():
+		return &pool.census
+	}
+	// kcp-cleanup serves the oldest deleting Machine first, so waiting for a younger one to go would never end.
+	others := &census{}
+	for _, other := range pool.members {
+		if other != m && (!other.leaving() || other.Since.Before(m.Since)) {
+			others.count(other, +1)
+		}
+	}
+	return others
+}
+
+// machines are kept in the order of the line.
+type machines []*Machine
+
+func (list *machines) count(m *Machine, sign int, applies bool) {
+	if !applies {
+		return
+	}
+	at, _ := slices.BinarySearchFunc(*list, m, func(a, b *Machine) int { return cmp.Compare(a.place, b.place) })
+	if sign > 0 {
+		*list = slices.Insert(*list, at, m)
+	} else {
+		*list = slices.Delete(*list, at, at+1)
+	}
+}
+
+func (list machines) first() *Machine {
+	if len(list) == 0 {
+		return nil
+	}
+	return list[0]
+}
+
+func (list machines) names() []string {
+	names := make([]string, len(list))
+	for i, m := range list {
+		names[i] = m.Name
+	}
+	return names
+}

@@ -1,0 +1,218 @@
+// Package planner decides which Machines of a Cluster may start to drain. It has no client: plain values go
+// in and decisions come out.
+package planner
+
+import (
+	"time"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/record"
+	"github.com/capi-interlock/interlock/internal/rollout"
+)
+
+// Fleet is all the Machines of one Cluster.
+type Fleet struct {
+	Machines []Machine
+	// Pools lacks owners that are gone or being deleted: they want no Machines.
+	Pools map[record.Owner]Pool
+	Now   time.Time
+	// Pause is the message for the Machines that a pause holds, or empty if there is none.
+	Pause string
+}
+
+// Pool is what an owner of Machines wants and can do.
+type Pool struct {
+	Desired int
+	// Due is set when the owner is about to create a Machine and has room for it.
+	Due            bool
+	MaxUnavailable int
+	Kind           PoolKind
+	// Warning tells of harm that holding any of its Machines does to other pools.
+	Warning string
+	// Pace is what its canary, its waves and maxConcurrentClusters allow. PaceUnknown is set until that is worked out.
+	Pace        rollout.Pace
+	PaceUnknown bool
+}
+
+// PoolKind groups owners by how they replace Machines.
+type PoolKind int
+
+// The kinds of pool.
+const (
+	// Unmanaged is an owner that Interlock cannot steer, such as a MachinePool.
+	Unmanaged PoolKind = iota
+	// Rolling is a MachineDeployment with the RollingUpdate strategy.
+	Rolling
+	// OnDelete is a MachineDeployment with that strategy, or a MachineSet of its own.
+	OnDelete
+	// ControlPlane does nothing while one of its Machines is deleting.
+	ControlPlane
+)
+
+// CanSetAside reports whether the owner replaces a Machine that is taken out of its sight.
+func (k PoolKind) CanSetAside() bool { return k == Rolling || k == OnDelete }
+
+// Maintenance is how far a Machine is in a MachineMaintenance.
+type Maintenance struct {
+	// Active keeps rollouts off the Machine.
+	Active    bool
+	WantsSlot bool
+	HasSlot   bool
+}
+
+// Machine is what the planner knows of one Machine.
+type Machine struct {
+	Name  string
+	Owner record.Owner
+	Stage stage.Stage
+	// Since is when it was deleted, or else when its maintenance was due.
+	Since    time.Time
+	Cause    interlockv1.DeletionCause
+	Outdated bool
+	// Marked is set when a person or the autoscaler has put delete-machine on it.
+	Marked bool
+	// Revision names the template that it was made from, if that can be told.
+	Revision string
+	// AwaitsCordon is set from the turn that it was given until its drain starts.
+	AwaitsCordon bool
+	// Node is the name of its Node. StuckOn names those on which the pods that its drain waits for fail, or do not fit.
+	Node    string
+	StuckOn []string
+
+	// Serving is passed and Ready, which is what its owner sees.
+	Serving bool
+	// Problem says why it is not good: not Serving, unhealthy, or failing a gate now. It reads on from its name.
+	Problem string
+	// Exempt is set when there is nothing to protect: it never passed, is unhealthy, or its Node is dead.
+	Exempt    bool
+	Unhealthy bool
+	// Unremediated is set if a MachineHealthCheck has failed it, and does nothing about that.
+	Unremediated bool
+	// Doubt is the hold of a Machine whose Node is silent, and may well be alive.
+	Doubt struct{ Reason, Message string }
+
+	// Exclusion says why it is left out of rollouts and how to end that, or is empty.
+	Exclusion string
+	// OverCap is set if exclude.max leaves no place for it.
+	OverCap     bool
+	SetAside    SetAside
+	Maintenance Maintenance
+
+	Policies []string
+	Rules    policy.Replacement
+	// Verdict goes with its pool's Pace.
+	Verdict rollout.Verdict
+
+	// Granted is what an earlier plan allowed it, and it may not have written down yet. That counts as done.
+	Granted Grant
+
+	// place is its position in the line.
+	place int
+}
+
+// Question is what a Machine wants from the planner.
+type Question int
+
+// The questions.
+const (
+	NoQuestion Question = iota
+	// AsksForTurn is a deleting Machine that wants to start its drain.
+	AsksForTurn
+	// AsksToBeDeleted is an outdated control-plane Machine, whose deletion the webhook refuses until the answer is Go.
+	AsksToBeDeleted
+	// AsksForSlot is a Machine whose maintenance wants to drain it.
+	AsksForSlot
+	// AsksToCordon is a Machine whose turn was some time ago, and which is about to start its drain.
+	AsksToCordon
+	// AsksIfInTheWay is a Machine whose drain is stuck on other Nodes.
+	AsksIfInTheWay
+)
+
+// Question says what the Machine wants now.
+func (m *Machine) Question() Question {
+	switch {
+	case m.Stage == stage.Waiting:
+		return AsksForTurn
+	case m.Maintenance.WantsSlot && !m.deleting():
+		return AsksForSlot
+	case m.Stage == stage.Candidate:
+		return AsksToBeDeleted
+	case m.Stage == stage.Leaving && len(m.StuckOn) > 0 && m.SetAside != ForWayBack:
+		return AsksIfInTheWay
+	case m.Stage == stage.Leaving && m.AwaitsCordon:
+		return AsksToCordon
+	default:
+		return NoQuestion
+	}
+}
+
+// NeedsReplacement reports whether the answer depends on the Nodes of the Machine's pool.
+func (q Question) NeedsReplacement() bool {
+	return q == AsksForTurn || q == AsksToBeDeleted || q == AsksToCordon
+}
+
+// SetAside says whether a Machine is out of its owner's sight, and why.
+type SetAside int
+
+// The reasons to be set aside.
+const (
+	NotAside SetAside = iota
+	ForExclusion
+	ForReplacement
+	ForWayBack
+)
+
+// AsideOf reads that from a Machine's record.
+func AsideOf(record record.Machine) SetAside {
+	switch {
+	case record.SetAside == nil:
+		return NotAside
+	case record.SetAside.ForWayBack:
+		return ForWayBack
+	case record.SetAside.ForExclusion:
+		return ForExclusion
+	default:
+		return ForReplacement
+	}
+}
+
+// Decision is the answer to one Machine's Question.
+type Decision struct {
+	Question Question
+	// Go lets it start. Otherwise Reason and Message say what it waits for.
+	Go       bool
+	Reason   string
+	Message  string
+	WaitsFor string
+	// RecheckAt is when time alone changes the decision.
+	RecheckAt time.Time
+	// SetAside asks for the Machine to be taken out of its owner's sight.
+	SetAside SetAside
+	// Unreplaced is set when it goes before its replacement, because the owner can make none until it has.
+	Unreplaced bool
+	// OverCap is set when it goes although it asks to be excluded.
+	OverCap bool
+	// Warning tells of harm that the hold does to another Machine.
+	Warning string
+}
+
+// Grant is the part of a decision that changes a Machine, and so affects the decisions for others.
+type Grant struct {
+	Question Question
+	// SetAside is NotAside if the Machine was let go.
+	SetAside SetAside
+}
+
+// Grant is zero for a decision that only says how things stand.
+func (d Decision) Grant() Grant {
+	if d.SetAside == NotAside && (!d.Go || d.Question == AsksToBeDeleted) {
+		return Grant{}
+	}
+	return Grant{d.Question, d.SetAside}
+}
+
+func (m *Machine) deleting() bool { return m.Stage.Deleting() }
+func (m *Machine) leaving() bool  { return m.Stage.HadTurn() }
+func (m *Machine) good() bool     { return m.Serving && m.Problem == "" }

@@ -1,0 +1,91 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+	"github.com/capi-interlock/interlock/internal/policy"
+	"github.com/capi-interlock/interlock/internal/record"
+)
+
+// slots is the use of one policy's maxConcurrentDrains.
+type slots struct {
+	// taken counts the holders of each slot, and holders lists them all.
+	taken   map[string]int
+	holders machines
+	// members counts the policy's Machines by owner, and rolling those that are outdated or set aside.
+	members, rolling map[record.Owner]int
+	// waiting counts the Machines that have so far been told to wait for a slot.
+	waiting int
+}
+
+func (p *planner) slotsOf(policyName string) *slots {
+	if p.slots[policyName] == nil {
+		p.slots[policyName] = &slots{taken: map[string]int{}, members: map[record.Owner]int{}, rolling: map[record.Owner]int{}}
+	}
+	return p.slots[policyName]
+}
+
+func (s *slots) count(m *Machine, slot string, sign int) {
+	s.members[m.Owner] += sign
+	if m.Outdated || m.SetAside != NotAside {
+		s.rolling[m.Owner] += sign
+	}
+	if m.SetAside != ForWayBack && (m.Stage == stage.Leaving || (m.Maintenance.HasSlot && m.Stage != stage.Terminated)) {
+		s.holders.count(m, sign, true)
+		if s.taken[slot] += sign; s.taken[slot] == 0 {
+			delete(s.taken, slot)
+		}
+	}
+}
+
+// drainSlot holds a Machine while any of its policies has all its slots taken.
+func (p *planner) drainSlot(m *Machine) *Decision {
+	if m.Maintenance.HasSlot {
+		return nil
+	}
+	for _, budget := range m.Rules.Budgets {
+		s := p.slotsOf(budget.Policy)
+		if s.taken[p.slotOf(m)] > 0 || p.freeSlots(budget) > 0 {
+			continue
+		}
+		if s.waiting++; s.waiting > namedWaiters {
+			return farBehindSlot(budget)
+		}
+		names := s.holders.names()
+		return &Decision{
+			Reason: interlockv1.WaitingForDrainSlotReason, WaitsFor: slices.Min(names),
+			Message: fmt.Sprintf("policy %s allows %d at once, taken by %s. To go on sooner, raise maxConcurrentDrains",
+				budget.Policy, p.limit(budget), text.List(names, 3)),
+		}
+	}
+	return nil
+}
+
+// slotOf gives a control plane's deleting Machines one slot between them, because kcp-cleanup may need one of
+// them to go before another can.
+func (p *planner) slotOf(m *Machine) string {
+	if m.deleting() && p.pools[m.Owner].Kind == ControlPlane {
+		return m.Owner.String()
+	}
+	return m.Name
+}
+
+func (p *planner) freeSlots(budget policy.Budget) int {
+	return max(0, p.limit(budget)-len(p.slotsOf(budget.Policy).taken))
+}
+
+// limit takes a percentage of the policy's Machines. Neither a rollout's surge nor what is set aside adds to those.
+func (p *planner) limit(budget policy.Budget) int {
+	s, total := p.slotsOf(budget.Policy), 0
+	for owner, n := range s.members {
+		if s.rolling[owner] > 0 {
+			n = min(n, p.pools[owner].Desired)
+		}
+		total += n
+	}
+	return policy.Resolve(budget.Limit, total)
+}

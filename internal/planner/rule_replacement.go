@@ -1,0 +1,100 @@
+package planner
+
+import (
+	"fmt"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
+)
+
+// replacement holds a Machine until its replacement has passed, and never for one that cannot come.
+func (p *planner) replacement(m *Machine) *Decision {
+	pool, siblings := p.pools[m.Owner].Pool, p.siblings(m)
+	if held := p.comingReplacement(m); held != nil || siblings.good >= pool.Desired {
+		return held
+	}
+
+	// The owner can create nothing until some Machine goes.
+	short := pool.Desired - siblings.stayingAndServing
+	if short <= 0 || !m.Serving {
+		return nil
+	}
+	if held := replaceFirst(m, pool, siblings); held != nil {
+		return held
+	}
+	if held := limitUnavailable(m, pool, siblings, short); held != nil {
+		return held
+	}
+	p.unreplaced = true
+	return nil
+}
+
+// comingReplacement holds a Machine for a replacement that exists or is about to, and is not good yet.
+func (p *planner) comingReplacement(m *Machine) *Decision {
+	pool, siblings := p.pools[m.Owner].Pool, p.siblings(m)
+	switch pending := siblings.pending.first(); {
+	case siblings.good >= pool.Desired && (!pool.Pace.NeedsNewNode || m.Verdict.Uncounted):
+		return nil
+	case pending != nil:
+		return waitFor(pending.Name, "replacement %s %s. To go on, fix that, or roll back or forward", pending.Name, pending.Problem)
+	case pool.Due:
+		return waitForCreation(m)
+	default:
+		return nil
+	}
+}
+
+func replaceFirst(m *Machine, pool Pool, siblings *census) *Decision {
+	// An owner that has enough Machines without this one makes no other, whatever it was deleted for.
+	scalingDown := m.Cause == interlockv1.CauseScaleDown || siblings.staying >= pool.Desired
+	if !m.Rules.ReplaceFirst || m.SetAside != NotAside || !pool.Kind.CanSetAside() || scalingDown {
+		return nil
+	}
+	if ahead := siblings.beingReplaced.first(); ahead != nil && !isWedged(pool, siblings) {
+		return waitFor(ahead.Name, "Machine %s is being replaced first, and each costs an extra instance. This one follows when it is gone", ahead.Name)
+	}
+	return setAside(m)
+}
+
+// isWedged reports whether a rolling update has a broken Machine that it will not delete while it counts a held one.
+func isWedged(pool Pool, siblings *census) bool {
+	return pool.Kind == Rolling && len(siblings.leaving) == 0 && len(siblings.broken) > 0
+}
+
+// limitUnavailable lets no more Machines go unreplaced than the owner's maxUnavailable, or one if that is what it
+// takes to make room.
+func limitUnavailable(m *Machine, pool Pool, siblings *census, short int) *Decision {
+	// One that is set aside is in nobody's way, so it can wait for the pool to be whole.
+	if m.SetAside == NotAside && short <= pool.MaxUnavailable {
+		return nil
+	}
+	if ahead := siblings.leaving.first(); ahead != nil {
+		return waitFor(ahead.Name, "%s has no room for a replacement until Machine %s is gone", m.Owner, ahead.Name)
+	}
+	broken := siblings.broken.first()
+	switch {
+	case broken == nil:
+		return nil
+	case m.SetAside == NotAside && isWedged(pool, siblings):
+		// The rollout cannot move while it counts this Machine, and cannot spare it either.
+		return setAside(m)
+	case m.SetAside != NotAside, m.Stage == stage.Candidate, short > 1 && pool.Kind != ControlPlane:
+		return waitFor(broken.Name, "%s cannot spare this Machine while %s %s. To go on, fix or delete that one", m.Owner, broken.Name, broken.Problem)
+	default:
+		return nil
+	}
+}
+
+func setAside(m *Machine) *Decision {
+	held := waitForCreation(m)
+	held.SetAside = ForReplacement
+	return held
+}
+
+func waitForCreation(m *Machine) *Decision {
+	return waitFor("", "%s has yet to create the replacement. If it does not, see its conditions", m.Owner)
+}
+
+func waitFor(machine, format string, args ...any) *Decision {
+	return &Decision{Reason: interlockv1.WaitingForReplacementReason, WaitsFor: machine, Message: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,47 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+)
+
+// warning says what harm it does to hold the Machine.
+func (p *planner) warning(m *Machine) string {
+	warnings := []string{p.unhealthySibling(m), p.usedAllowance(m)}
+	if m.SetAside == NotAside {
+		warnings = append(warnings, p.pools[m.Owner].Warning)
+	}
+	return strings.Join(slices.DeleteFunc(warnings, func(w string) bool { return w == "" }), ". ")
+}
+
+// unhealthySibling is for owners that replace nothing else meanwhile: Cluster API does not remediate an old
+// MachineSet, nor a control plane with a deleting Machine.
+func (p *planner) unhealthySibling(m *Machine) string {
+	if m.Stage != stage.Waiting || m.SetAside != NotAside {
+		return ""
+	}
+	var stuck machines
+	switch p.pools[m.Owner].Kind {
+	case ControlPlane:
+		stuck = p.siblings(m).unhealthy
+	case Rolling:
+		stuck = p.siblings(m).unhealthyAndOld
+	}
+	if len(stuck) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("This hold keeps unhealthy Machine %s from being replaced", text.List(stuck.names(), 3))
+}
+
+// usedAllowance takes the check that has failed a sibling to select this Machine too.
+func (p *planner) usedAllowance(m *Machine) string {
+	if !m.deleting() || len(p.siblings(m).unremediated) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("A MachineHealthCheck counts deleting Machines such as this one as unhealthy, and does not remediate Machine %s. "+
+		"To have it do so, raise its remediation.triggerIf", text.List(p.siblings(m).unremediated.names(), 3))
+}

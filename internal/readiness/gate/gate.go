@@ -1,0 +1,143 @@
+// Package gate decides whether a Node passes a gate, and says why not.
+package gate
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/lib/expression"
+)
+
+// Bounds of a message, parts of which come from the workload cluster.
+const (
+	maxListed      = 3
+	maxQuotedRunes = 200
+)
+
+// Workload is what gates read from the workload cluster, beside the Node.
+type Workload interface {
+	DaemonSets() ([]*appsv1.DaemonSet, error)
+	DaemonSetPods(ds *appsv1.DaemonSet, nodeName string) ([]*corev1.Pod, error)
+	CSINode(name string) (*storagev1.CSINode, error)
+}
+
+// Subject is what a gate is checked against.
+type Subject struct {
+	Node     *corev1.Node
+	Machine  *clusterv1.Machine
+	Cluster  *clusterv1.Cluster
+	Workload Workload
+	Now      time.Time
+}
+
+// Result is the verdict on one gate.
+type Result struct {
+	Passed bool
+	// Message says why not, without the gate's name.
+	Message string
+	// Rolling is set when the gate fails only because a DaemonSet is replacing its pod in what looks like a normal
+	// update. How long to put up with that is for the caller to say.
+	Rolling bool
+	// RecheckAt is when time alone changes the result.
+	RecheckAt time.Time
+}
+
+// Check decides one gate other than a hook. An error is the Workload's: a gate that errors by itself has not
+// passed, and its message shows the error.
+func Check(ctx context.Context, g interlockv1.Gate, s Subject) (Result, error) {
+	switch {
+	case g.DaemonSet != nil:
+		return checkDaemonSet(g, s)
+	case g.CriticalPods != nil:
+		return checkCriticalPods(g, s)
+	case len(g.MatchLabels) > 0:
+		return checkPairs("label", g.MatchLabels, s.Node.Labels), nil
+	case len(g.MatchAnnotations) > 0:
+		return checkPairs("annotation", g.MatchAnnotations, s.Node.Annotations), nil
+	case g.NodeCondition != nil:
+		return checkCondition(*g.NodeCondition, s), nil
+	case g.CSIDriver != "":
+		return checkCSIDriver(g.CSIDriver, s)
+	case g.Expression != "":
+		return checkExpression(ctx, g.Expression, s), nil
+	default:
+		return failf("it is of no kind that this release can check"), nil
+	}
+}
+
+// ID identifies a gate's definition. IDs are stored on Nodes, so a new field of Gate must be omitted when empty.
+func ID(g interlockv1.Gate) string {
+	// A Gate holds only strings, numbers and booleans, so marshalling cannot fail.
+	definition, _ := json.Marshal(g)
+	sum := sha256.Sum256(definition)
+	return hex.EncodeToString(sum[:5])
+}
+
+func checkExpression(ctx context.Context, source string, s Subject) Result {
+	holds, err := expression.Eval(ctx, source, expression.Input{Node: s.Node, Machine: s.Machine, Cluster: s.Cluster})
+	switch {
+	case err != nil:
+		return failf("the expression failed: %s", excerpt(err.Error()))
+	case !holds:
+		return failf("`%s` is false", excerpt(source))
+	default:
+		return Result{Passed: true}
+	}
+}
+
+func checkCSIDriver(name string, s Subject) (Result, error) {
+	csiNode, err := s.Workload.CSINode(s.Node.Name)
+	if err != nil {
+		return Result{}, err
+	}
+	isDriver := func(d storagev1.CSINodeDriver) bool { return d.Name == name }
+	if csiNode == nil || leftByEarlierNode(csiNode, s.Node) || !slices.ContainsFunc(csiNode.Spec.Drivers, isDriver) {
+		return failf("CSI driver %s has not registered on the Node", name), nil
+	}
+	return Result{Passed: true}, nil
+}
+
+// leftByEarlierNode spots the CSINode of a Node that had the same name, before it is garbage collected.
+func leftByEarlierNode(csiNode *storagev1.CSINode, node *corev1.Node) bool {
+	for _, owner := range csiNode.OwnerReferences {
+		if owner.Kind == "Node" && owner.UID != node.UID {
+			return true
+		}
+	}
+	return false
+}
+
+func failf(format string, args ...any) Result {
+	return Result{Message: fmt.Sprintf(format, args...)}
+}
+
+// list joins the first few items, in the order given.
+func list(items []string) string {
+	if len(items) > maxListed {
+		return fmt.Sprintf("%s, and %d more", strings.Join(items[:maxListed], ", "), len(items)-maxListed)
+	}
+	return strings.Join(items, ", ")
+}
+
+// excerpt makes someone else's text one bounded line.
+func excerpt(text string) string {
+	isGap := func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }
+	runes := []rune(strings.Join(strings.FieldsFunc(text, isGap), " "))
+	if len(runes) > maxQuotedRunes {
+		return string(runes[:maxQuotedRunes]) + "..."
+	}
+	return string(runes)
+}

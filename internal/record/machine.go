@@ -1,0 +1,142 @@
+package record
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+)
+
+// Machine is the record on a Machine.
+type Machine struct {
+	// Policies are the names of the policies that govern it.
+	Policies []string `json:"policies,omitempty"`
+	// Added are the keys of the annotations that Interlock put on it, and so may take back.
+	Added []string `json:"added,omitempty"`
+	// AddedGate is set when the readiness gate is Interlock's, not the template's.
+	AddedGate bool `json:"addedGate,omitempty"`
+	// GatedByAnnotation is set once the Machine has been seen with a readiness hook's annotation.
+	GatedByAnnotation bool `json:"gatedByAnnotation,omitempty"`
+	// Unclaimed is set while what the webhook added has no field manager.
+	Unclaimed bool `json:"unclaimed,omitempty"`
+	// Adopting is set from when a policy finds the Machine already running until its Node has been looked at.
+	Adopting bool `json:"adopting,omitempty"`
+	// Round goes up each time the gates have to run again. A pass counts only for the round it was in.
+	Round int `json:"round,omitempty"`
+	// Updating is set during an in-place update, so that each one starts one round.
+	Updating bool `json:"updating,omitempty"`
+	// SilentSince is set while its Node is unreachable or missing, and MissingSince while it is missing.
+	SilentSince  metav1.Time `json:"silentSince,omitzero"`
+	MissingSince metav1.Time `json:"missingSince,omitzero"`
+	// Served is set once a Node that had passed has gone silent, or its Machine is deleting. That Node may have pods,
+	// also if it registers again.
+	Served bool `json:"served,omitempty"`
+	// Paused is set while a pause stops its drain. That drain's time limit counts from ResumedAt, when the pause ended.
+	Paused    bool        `json:"paused,omitempty"`
+	ResumedAt metav1.Time `json:"resumedAt,omitzero"`
+	// Hooks has the runs of MachineHooks, by HookKey.
+	Hooks map[string]HookRun `json:"hooks,omitempty"`
+	// Surged is set before a pod of its Node is taken out of its ReplicaSet, and until none is out any more.
+	Surged bool `json:"surged,omitempty"`
+	// Exclusion says why a Machine in service asks to be left out of rollouts. It is for those who cannot see its Node.
+	Exclusion string `json:"exclusion,omitempty"`
+
+	// WaitsFor names the Machine or hook that the Held condition is about, if any.
+	WaitsFor string `json:"waitsFor,omitempty"`
+
+	Deletion    *Deletion    `json:"deletion,omitempty"`
+	SetAside    *SetAside    `json:"setAside,omitempty"`
+	Maintenance *Maintenance `json:"maintenance,omitempty"`
+}
+
+// Deletion is the progress of a deleting Machine.
+type Deletion struct {
+	Cause interlockv1.DeletionCause `json:"cause"`
+	// Outdated stays set through a rollback.
+	Outdated bool `json:"outdated,omitempty"`
+	// DrainHook is set when the Machine had the drain hook, so that its absence later reads as a manual release.
+	DrainHook bool `json:"drainHook,omitempty"`
+	// Emptied is set when an exclusion with untilEmpty has run its course.
+	Emptied bool `json:"emptied,omitempty"`
+	// Removed are the hook annotations that Interlock has taken off, to put back if the deletion is undone by a move.
+	Removed []string `json:"removed,omitempty"`
+	// Unreplaced is set if it got its turn because its owner can make no replacement until it is gone.
+	Unreplaced bool `json:"unreplaced,omitempty"`
+	// NoRoomSince is set while waitForRoom keeps its drain from starting.
+	NoRoomSince metav1.Time `json:"noRoomSince,omitzero"`
+	// Displacing has yet to be added to the Cluster's record.
+	Displacing *Displacement `json:"displacing,omitempty"`
+	// DrainStartedAt starts the drain's clock.
+	DrainStartedAt metav1.Time `json:"drainStartedAt,omitzero"`
+	// Workloads had pods on the Node when the drain started. Only waitForWorkloads needs them.
+	Workloads []Workload `json:"workloads,omitempty"`
+	// StuckOn names the Nodes on which the pods that its drain waits for are failing, or do not fit.
+	StuckOn []string `json:"stuckOn,omitempty"`
+	// Outcome is the reason of DrainingSucceeded once the drain is settled, and OutcomeMessage its message.
+	Outcome        string      `json:"outcome,omitempty"`
+	OutcomeMessage string      `json:"outcomeMessage,omitempty"`
+	OutcomeAt      metav1.Time `json:"outcomeAt,omitzero"`
+	// Timeline has the latest reasons of the Held condition, oldest first.
+	Timeline []Step `json:"timeline,omitempty"`
+}
+
+// Step is one entry of a timeline.
+type Step struct {
+	At       metav1.Time `json:"at"`
+	Reason   string      `json:"reason"`
+	WaitsFor string      `json:"waitsFor,omitempty"`
+}
+
+// Workload is the controller of pods that a drain moves.
+type Workload struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+// Owner names what creates and deletes a pool of Machines. A standalone Machine has the zero Owner.
+type Owner struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+}
+
+func (o Owner) String() string { return o.Kind + " " + o.Name }
+
+// SetAside says where a Machine came from that was taken out of its owner's sight.
+type SetAside struct {
+	Owner Owner `json:"owner"`
+	// Labels are those that were removed. Policies go by them.
+	Labels map[string]string `json:"labels,omitempty"`
+	// ForExclusion tells an excluded Machine from one that only waits for its replacement.
+	ForExclusion bool `json:"forExclusion,omitempty"`
+	// ForWayBack is set if its drain was stuck, and kept Machines of another template from going.
+	ForWayBack bool `json:"forWayBack,omitempty"`
+	// Cause and Outdated carry over to the deletion that follows a clusterctl move.
+	Cause    interlockv1.DeletionCause `json:"cause"`
+	Outdated bool                      `json:"outdated,omitempty"`
+}
+
+// Maintenance is the progress of a Machine that is out of service.
+type Maintenance struct {
+	// Requests are the names of the MachineMaintenances that it serves or is returning from.
+	Requests  []string    `json:"requests,omitempty"`
+	StartedAt metav1.Time `json:"startedAt"`
+	// DrainStartedAt is set from when the Machine has a drain slot.
+	DrainStartedAt metav1.Time `json:"drainStartedAt,omitzero"`
+	// Returning is set while the gates run again.
+	Returning      bool        `json:"returning,omitempty"`
+	ReturningSince metav1.Time `json:"returningSince,omitzero"`
+	// GivenUp is set once the return has outlasted the gates' timeout.
+	GivenUp bool `json:"givenUp,omitempty"`
+	// Served has, by name, the generation of each request that the Machine's conditions speak for.
+	Served map[string]int64 `json:"served,omitempty"`
+
+	// The rest is for its history. Reason is what the requests gave, and Drain how their drain last stood.
+	Reason   string                    `json:"reason,omitempty"`
+	Drain    *interlockv1.HistoryDrain `json:"drain,omitempty"`
+	Timeline []Step                    `json:"timeline,omitempty"`
+}
+
+// HookKey is the key of a run in Machine.Hooks.
+func HookKey(phase interlockv1.HookPhase, name string) string {
+	return string(phase) + "/" + name
+}

@@ -1,0 +1,92 @@
+package podhealth
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+)
+
+const (
+	maxNamed    = 3
+	maxCulprits = 50
+)
+
+// finding is what keeps the check from passing. It is zero for nothing.
+type finding struct {
+	result           interlockv1.CheckResult
+	culprit, message string
+}
+
+// finding reads on from the template's name.
+func (t *trial) finding(result interlockv1.CheckResult, format string, args ...any) finding {
+	return finding{result, t.digest, t.String() + " " + fmt.Sprintf(format, args...)}
+}
+
+func worse(a, b finding) finding {
+	if a.result == "" || (b.result == interlockv1.CheckFailed && a.result != b.result) {
+		return b
+	}
+	return a
+}
+
+// verdictOf tells of the worst findings only.
+func verdictOf(findings []finding, podsOnNew int) Verdict {
+	var worst finding
+	for _, f := range findings {
+		worst = worse(worst, f)
+	}
+	if worst.result == "" {
+		return Verdict{Result: interlockv1.CheckPassed, Message: fmt.Sprintf("no workload fails on new Nodes alone (pods there: %d)", podsOnNew)}
+	}
+	findings = slices.DeleteFunc(findings, func(f finding) bool { return f.result != worst.result })
+	slices.SortFunc(findings, func(a, b finding) int {
+		return cmp.Or(cmp.Compare(a.message, b.message), cmp.Compare(a.culprit, b.culprit))
+	})
+	v := Verdict{Result: worst.result}
+	var told []string
+	for _, f := range findings[:min(len(findings), maxCulprits)] {
+		if v.Culprits = append(v.Culprits, f.culprit); len(told) < maxNamed {
+			told = append(told, f.message)
+		}
+	}
+	if v.Message = strings.Join(told, "; "); len(findings) > len(told) {
+		v.Message += fmt.Sprintf("; and %d more workloads", len(findings)-len(told))
+	}
+	return v
+}
+
+func describePods(pods []*Pod) string {
+	var described []string
+	for _, p := range pods {
+		if p.phase == unbound {
+			described = append(described, "pod "+p.Name+" has no Node")
+		} else {
+			described = append(described, fmt.Sprintf("pod %s on Node %s (%s)", p.Name, p.Node, p.describeProblem()))
+		}
+	}
+	return text.List(described, maxNamed)
+}
+
+func (p *Pod) describeProblem() string {
+	switch {
+	case p.phase == refused:
+		return "refused by its kubelet: " + text.Truncate(p.problem, 63)
+	case p.problem == "StartError", p.problem == "OOMKilled":
+		return p.problem
+	case p.down, p.ready && p.suspectUntil > 0:
+		// The kubelet's own word changes with each restart.
+		return "crash-looping"
+	case p.failures > 0:
+		return "failed"
+	case p.ready:
+		return "only just Ready"
+	case p.lacksSandbox:
+		return "no sandbox"
+	default:
+		return cmp.Or(p.problem, "not Ready")
+	}
+}

@@ -1,0 +1,107 @@
+package hold
+
+import (
+	"slices"
+	"time"
+
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/lib/text"
+)
+
+// Reason is one reason of the Held condition.
+type Reason struct {
+	Name string
+	// WaitsFor completes "The Machine waits for", in the docs.
+	WaitsFor string
+	// Runbook is its section of docs/tasks/runbooks.md, if that has another name.
+	Runbook string
+
+	Outlook Outlook
+	Event   Event
+	// Quiet keeps it out of the alert on long holds, because its cause is reported by itself.
+	Quiet bool
+	// OfPool is set if it is about the rollout of the Machine's whole pool. The Cluster's record then has the last word.
+	OfPool bool
+	// DelaysMaintenance is set if it also keeps a MachineMaintenance from starting, whose status then repeats it.
+	DelaysMaintenance bool
+
+	// Trail is where `kubectl interlock why` looks for the cause, and Remedies are what it always suggests.
+	Trail    Trail
+	Remedies []Remedy
+}
+
+// Of returns the reason of that name. One that is not in the table, as from a later release, is an ordinary hold.
+func Of(name string) Reason {
+	if at := slices.IndexFunc(Reasons, func(r Reason) bool { return r.Name == name }); at >= 0 {
+		return Reasons[at]
+	}
+	return Reason{Name: name}
+}
+
+// Since is how the message of Held begins while that is True.
+func Since(at time.Time) string { return "Held since " + text.Time(at) + ": " }
+
+// Holds is the status of the condition.
+func (r Reason) Holds() bool { return r.Outlook != NotHeld }
+
+// NeedsPerson reports whether the hold will not end by itself.
+func (r Reason) NeedsPerson() bool { return r.Outlook == NeedsPerson || r.Outlook == StallsPolicy }
+
+// Outlook says how a hold is expected to end.
+type Outlook int
+
+// The outlooks.
+const (
+	// Moving ends by itself.
+	Moving Outlook = iota
+	// AtRest is what the user asked for, however long it lasts.
+	AtRest
+	// NeedsPerson fails `kubectl interlock wait`.
+	NeedsPerson
+	// StallsPolicy does that too, and turns the Machine's policies Stalled.
+	StallsPolicy
+	// NotHeld is for the reasons of Held False.
+	NotHeld
+)
+
+// Event is the type of the event that a Machine gets when it takes on a reason.
+type Event int
+
+// The types of event.
+const (
+	Normal Event = iota
+	Warning
+	NoEvent
+)
+
+// Trail is a place to look for the cause of a hold.
+type Trail int
+
+// The trails.
+const (
+	NoTrail Trail = iota
+	OtherHooks
+	Maintenance
+	Exclusion
+	Replacement
+	SlotHolder
+	Hook
+	Budgets
+	Successors
+	Template
+)
+
+// Remedy is one way to end a hold. In What and Command, {machine}, {pool}, {cluster} and {hook} stand for names.
+type Remedy struct {
+	What string
+	// Command has the words after kubectl.
+	Command string
+	// Policies stands in for Command. The remedy is then to edit each of the Machine's policies that it is true of.
+	Policies func(interlockv1.LifecyclePolicySpec) bool
+	// Override is set if it gives up a protection.
+	Override bool
+	// Workaround is set if it comes after whatever the trail suggests, since that would mend the cause.
+	Workaround bool
+	// SkipsTurn is set if it helps only the Machine that was asked about, and only before that has had its turn.
+	SkipsTurn bool
+}
