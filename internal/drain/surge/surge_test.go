@@ -68,14 +68,14 @@ func TestNext(t *testing.T) {
 	successor := func(w *Workload) { setReady(w.add("open")) }
 	broken := func(w *Workload) { w.Pods[0].Status.Conditions = nil }
 	// These two are about the latest pod. The time is 30 seconds past noon.
-	readyAt := func(seconds time.Duration) change {
+	readyAt := func(seconds int) change {
 		return func(w *Workload) {
-			w.Pods[len(w.Pods)-1].Status.Conditions[0].LastTransitionTime.Time = noon.Add(seconds * time.Second)
+			w.Pods[len(w.Pods)-1].Status.Conditions[0].LastTransitionTime.Time = noon.Add(time.Duration(seconds) * time.Second)
 		}
 	}
-	restartedAt := func(seconds time.Duration) change {
+	restartedAt := func(seconds int) change {
 		return func(w *Workload) {
-			running := &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(noon.Add(seconds * time.Second))}
+			running := &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(noon.Add(time.Duration(seconds) * time.Second))}
 			w.Pods[len(w.Pods)-1].Status.ContainerStatuses = []corev1.ContainerStatus{{RestartCount: 1, State: corev1.ContainerState{Running: running}}}
 		}
 	}
@@ -165,8 +165,8 @@ func TestDrainsEndWithoutAnOutageAndWithinMaxSurge(t *testing.T) {
 
 // The successor's kubelet reports each second, on an image that ends the container so many seconds after each start.
 func TestNoPodIsGivenUpForOneThatKeepsExiting(t *testing.T) {
-	for runs := range podstatus.SteadyAfter / time.Second {
-		w, life := newWorkload(1, "a"), kubelettest.Life{Crashes: kubelettest.Always, Runs: (runs + 1) * time.Second}
+	for runs := time.Second; runs <= podstatus.SteadyAfter; runs += time.Second {
+		w, life := newWorkload(1, "a"), kubelettest.Life{Crashes: kubelettest.Always, Runs: runs}
 		w.TakeOut(w.Pods[0], nil)
 		successor := w.add("open")
 		for age := time.Duration(0); age < 10*time.Minute; age += time.Second {

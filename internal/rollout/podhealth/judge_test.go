@@ -149,9 +149,9 @@ func TestPodsThatAKubeletRefuses(t *testing.T) {
 		return podOn(node, append(more, lives(since+time.Minute, life{EvictedAt: time.Minute}))...)
 	}
 	forbidden, back := rejected("new", "SysctlForbidden", time.Minute), podOn("new", lives(20*time.Second, life{}))
-	outOf := func(ages ...time.Duration) (all pods) {
-		for _, age := range ages {
-			all = append(all, rejected("new", "OutOfcpu", age*time.Second))
+	outOf := func(secondsAgo ...int) (all pods) {
+		for _, age := range secondsAgo {
+			all = append(all, rejected("new", "OutOfcpu", time.Duration(age)*time.Second))
 		}
 		return append(all, old)
 	}
