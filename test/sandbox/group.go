@@ -41,11 +41,14 @@ func (g *Group) newTemplate(ctx context.Context, instance Instance) (clusterv1.C
 	g.instance.NodeLabels = map[string]string{PoolLabel: g.Name}
 	maps.Copy(g.instance.NodeLabels, instance.NodeLabels)
 	template, err := g.Cluster.NewMachineTemplate(ctx, g.instance)
+	if err != nil {
+		return template, err
+	}
 	if g.templates == nil {
 		g.templates = map[string]clusterv1.ContractVersionedObjectReference{}
 	}
 	g.templates[g.instance.Image] = template
-	return template, err
+	return template, nil
 }
 
 // SetImage starts a rollout to an image. To one that the group has had before, it is a rollback.
