@@ -51,6 +51,8 @@ func TestKubeletRollsOutAGoodImage(t *testing.T) {
 // badImage is a kind of bad image, and what the canary makes of it.
 type badImage struct {
 	image string
+	// dropsLabels is for an image whose Nodes lack the labels that the old ones have.
+	dropsLabels bool
 	// deploy takes the place of a single replica on each old Node.
 	deploy func(e *env, pool *sandbox.Pool, old []string)
 	// halt is part of the halt's message, and why part of what the plugin says while the drain waits for a successor.
@@ -68,7 +70,7 @@ func badImages() map[string]badImage {
 		"reject":  {image: sandbox.RejectingImage, halt: "refused by its kubelet: SysctlForbidden", why: "forbidden sysctl"},
 		"probe": {image: sandbox.UnreadyImage, halt: "(not Ready)", why: "has not passed its probes",
 			deploy: func(e *env, _ *sandbox.Pool, old []string) { e.singleOnEach(old, sandbox.Probed) }},
-		"label": {image: sandbox.GoodImage, halt: "lacks the label disk=ssd", deploy: func(e *env, _ *sandbox.Pool, old []string) {
+		"label": {image: sandbox.GoodImage, dropsLabels: true, halt: "lacks the label disk=ssd", deploy: func(e *env, _ *sandbox.Pool, old []string) {
 			e.singleOnEach(old, func(d *appsv1.Deployment) { d.Spec.Template.Spec.NodeSelector["disk"] = "ssd" })
 		}, costsANode: true},
 		"evict": {image: sandbox.EvictingImage, halt: "refused by its kubelet: Evicted", costsANode: true},
@@ -130,7 +132,7 @@ func TestKubeletHaltsABadImage(t *testing.T) {
 			}
 			wereDown := e.watchServing()
 
-			if instance.Image = bad.image; name == "label" {
+			if instance.Image = bad.image; bad.dropsLabels {
 				instance.NodeLabels = nil
 			}
 			e.must(pool.SetInstance(e.ctx, instance))
