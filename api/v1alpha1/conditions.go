@@ -79,6 +79,10 @@ const (
 	NodesSilentReason = "NodesSilent"
 	// NodeNameTakenReason is for a Machine whose nodeRef names the Node of another instance.
 	NodeNameTakenReason = "NodeNameTaken"
+	// RenewalPendingReason and RenewalRefusedReason are for a Machine that is to be replaced on request or by age, and
+	// that Interlock has not deleted.
+	RenewalPendingReason = "RenewalPending"
+	RenewalRefusedReason = "RenewalRefused"
 	// StateTooNewReason is for a record that a later release of Interlock wrote.
 	StateTooNewReason = "StateTooNew"
 	// RetryingReason is for an error that Interlock keeps retrying. The message has it.

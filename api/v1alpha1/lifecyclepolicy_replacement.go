@@ -34,6 +34,12 @@ type Replacement struct {
 	// +optional
 	ReplaceFirst *bool `json:"replaceFirst,omitempty"`
 
+	// maxAgeSeconds replaces Machines that are older, one at a time in each pool, the replacement first. Windows, freezes
+	// and exclusions apply. Absent is no limit.
+	// +optional
+	// +kubebuilder:validation:Minimum=60
+	MaxAgeSeconds *int32 `json:"maxAgeSeconds,omitempty"`
+
 	// canary replaces each pool in steps, and halts its rollout if the new Nodes break applications.
 	// +optional
 	Canary *Canary `json:"canary,omitempty"`

@@ -38,7 +38,7 @@ type HistoryEntry struct {
 	Node string `json:"node,omitempty"`
 	// cause is that of the deletion, or Maintenance.
 	Cause string `json:"cause"`
-	// reason is what the MachineMaintenances gave as theirs.
+	// reason is what the MachineMaintenances gave as theirs, or who asked for the replacement and why.
 	// +optional
 	Reason string `json:"reason,omitempty"`
 	// gates has the reason and message of NodeReadyPlusPlus, if that was False.

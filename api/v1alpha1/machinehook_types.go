@@ -57,11 +57,11 @@ type MachineHookSpec struct {
 	// +optional
 	Approval *ApprovalHook `json:"approval,omitempty"`
 
-	// runOn lists the causes of deletion for which the hook runs. A readiness gate ignores it.
+	// runOn lists the causes of deletion for which the hook runs. Rollout includes Expiry. A readiness gate ignores it.
 	// +optional
 	// +listType=set
 	// +kubebuilder:validation:MinItems=1
-	// +kubebuilder:validation:MaxItems=5
+	// +kubebuilder:validation:MaxItems=6
 	// +kubebuilder:default={Rollout,ScaleDown,Manual,Remediation}
 	RunOn []DeletionCause `json:"runOn,omitempty"`
 
@@ -78,12 +78,13 @@ type MachineHookSpec struct {
 }
 
 // DeletionCause is why a Machine is being deleted.
-// +kubebuilder:validation:Enum=Rollout;ScaleDown;Manual;Remediation;ClusterDeletion
+// +kubebuilder:validation:Enum=Rollout;Expiry;ScaleDown;Manual;Remediation;ClusterDeletion
 type DeletionCause string
 
 // The causes of a deletion.
 const (
 	CauseRollout         DeletionCause = "Rollout"
+	CauseExpiry          DeletionCause = "Expiry"
 	CauseScaleDown       DeletionCause = "ScaleDown"
 	CauseManual          DeletionCause = "Manual"
 	CauseRemediation     DeletionCause = "Remediation"

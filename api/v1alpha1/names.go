@@ -36,6 +36,10 @@ const (
 	RetryAnnotation = "interlock.cluster.x-k8s.io/retry"
 	// WaiveGatesAnnotation on a Machine lets its Node pass on being Ready alone. Interlock removes it once used.
 	WaiveGatesAnnotation = "interlock.cluster.x-k8s.io/waive-gates"
+	// ReplaceAnnotation on a Machine has it replaced, the replacement first. Its value is the reason.
+	ReplaceAnnotation = "interlock.cluster.x-k8s.io/replace"
+	// KeepAnnotation, set to "true" beside ReplaceAnnotation, has the Machine cordoned and kept instead of drained.
+	KeepAnnotation = "interlock.cluster.x-k8s.io/keep"
 	// DrainCompleteAnnotation, set to "true" on a Node or Machine, is how an outside drainer reports that it is done.
 	DrainCompleteAnnotation = "interlock.cluster.x-k8s.io/drain-complete"
 	// SurgeAnnotation, set to "false" on a pod, has it evicted without a successor under drain.surge.

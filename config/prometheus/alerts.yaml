@@ -83,6 +83,13 @@ groups:
     annotations:
       summary: "{{ $labels.cluster_namespace }}/{{ $labels.cluster_name }}: a drain ended as {{ $labels.outcome }}."
       description: "Pods were stopped despite their budgets. Run `kubectl interlock history {{ $labels.cluster_name }} -n {{ $labels.cluster_namespace }}`."
+  - alert: InterlockNodesOverdue
+    expr: |-
+      max by (cluster_namespace, cluster_name) (interlock_cluster_longest_expiry_seconds) > 86400
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.cluster_namespace }}/{{ $labels.cluster_name }}: a Node is more than a day past its maximum age."
+      description: "Run `kubectl interlock status {{ $labels.cluster_name }} -n {{ $labels.cluster_namespace }}` to see what it waits for."
   - alert: InterlockMaintenanceOverdue
     expr: |-
       sum by (cluster_namespace, cluster_name) (interlock_cluster_maintenances_overdue) > 0

@@ -112,6 +112,19 @@ tests:
       exp_annotations:
         summary: "fleet/prod: 2 maintenances have outlasted their expected duration."
         description: "Run `kubectl get machinemaintenances -n fleet`."
+- name: a Node is overdue a day after it has expired
+  interval: 1m
+  input_series:
+  - {series: 'interlock_cluster_longest_expiry_seconds{cluster_namespace="fleet",cluster_name="prod"}', values: 86200+60x10}
+  alert_rule_test:
+  - {eval_time: 3m, alertname: InterlockNodesOverdue, exp_alerts: []}
+  - eval_time: 5m
+    alertname: InterlockNodesOverdue
+    exp_alerts:
+    - exp_labels: {severity: warning, cluster_namespace: fleet, cluster_name: prod}
+      exp_annotations:
+        summary: "fleet/prod: a Node is more than a day past its maximum age."
+        description: "Run `kubectl interlock status prod -n fleet` to see what it waits for."
 - name: a halt pages at once and only once, and a wave that is on its way does not
   interval: 1m
   input_series:

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
 	"github.com/capi-interlock/interlock/internal/fleet/stage"
 	"github.com/capi-interlock/interlock/internal/fleet/strategy"
 	"github.com/capi-interlock/interlock/internal/policy"
@@ -20,7 +21,10 @@ func (f *Fleet) addExclusions() {
 	asking := map[*Member]policy.Exclusion{}
 	for _, m := range f.Members {
 		hasRollouts := m.Owner != (record.Owner{}) && m.Owner.Kind != machineSetKind
-		if m.isHeldAsExcluded() || (m.Record.Exclusion != "" && hasRollouts) {
+		if m.isHeldAsExcluded() && inspect.IsKept(m.Machine) {
+			// exclude.max is for what Nodes can ask for by themselves.
+			m.Excluded = true
+		} else if m.isHeldAsExcluded() || (m.Record.Exclusion != "" && hasRollouts) {
 			asking[m] = m.Policies.Merge().Replacement.Exclusion
 		}
 	}

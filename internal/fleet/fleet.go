@@ -141,6 +141,9 @@ func (f *Fleet) isOutdated(m *Member) bool {
 		return m.Record.SetAside.Outdated
 	case m.Record.Deletion != nil && !m.DeletionTimestamp.IsZero():
 		return m.Record.Deletion.Outdated
+	case m.Record.Renewal != "" && !m.DeletionTimestamp.IsZero():
+		// Windows, freezes and exclusions apply to an expiry, and not to what a person has asked for.
+		return m.Record.Renewal == interlockv1.CauseExpiry
 	case pool == nil:
 		// A Machine that was set aside and lost its record may have been excluded, so windows and exclusions must apply.
 		return inspect.IsTakenOver(m.Machine)
@@ -172,6 +175,8 @@ func (f *Fleet) Cause(m *Member) interlockv1.DeletionCause {
 		return m.Record.SetAside.Cause
 	case inspect.IsBeingRemediated(m.Machine, m.Record):
 		return interlockv1.CauseRemediation
+	case m.Record.Renewal != "":
+		return m.Record.Renewal
 	case m.Owner == (record.Owner{}):
 		return interlockv1.CauseManual
 	case pool == nil:

@@ -82,6 +82,7 @@ func TestControlPlaneCreatesNothingWhileAMachineIsDeleting(t *testing.T) {
 func TestOutdatedAndCause(t *testing.T) {
 	b, c := Machine("b", "v2"), Machine("c", "v2")
 	recorded := Recording(record.Machine{Deletion: &record.Deletion{Outdated: true, Cause: interlockv1.CauseRollout}})
+	expired, requested := Recording(record.Machine{Renewal: interlockv1.CauseExpiry}), Recording(record.Machine{Renewal: interlockv1.CauseManual})
 	for name, tc := range map[string]struct {
 		objects  fleet.Objects
 		outdated bool
@@ -89,6 +90,8 @@ func TestOutdatedAndCause(t *testing.T) {
 	}{
 		"in an old set":             {Rollout(0, 2, Machine("a", "v1", Deleted), b, c), true, interlockv1.CauseRollout},
 		"by hand":                   {Rollout(0, 2, Machine("a", "v2", Deleted), b), false, interlockv1.CauseManual},
+		"for its age":               {Rollout(0, 2, Machine("a", "v2", Deleted, expired), b), true, interlockv1.CauseExpiry},
+		"on request, in an old set": {Rollout(0, 2, Machine("a", "v1", Deleted, requested), b), false, interlockv1.CauseManual},
 		"only the kubelet differs":  {Rollout(0, 2, Machine("a", "v2", Deleted, NotUpToDate), b), false, interlockv1.CauseManual},
 		"one too many":              {Rollout(0, 2, Machine("a", "v2", Deleted), b, c), false, interlockv1.CauseScaleDown},
 		"unhealthy":                 {Rollout(0, 2, Machine("a", "v2", Deleted, Unhealthy), b), false, interlockv1.CauseManual},

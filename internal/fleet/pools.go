@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	machineSetKind        = "MachineSet"
-	machineDeploymentKind = "MachineDeployment"
-	machinePoolKind       = "MachinePool"
+	machineSetKind          = "MachineSet"
+	machineDeploymentKind   = "MachineDeployment"
+	machinePoolKind         = "MachinePool"
+	kubeadmControlPlaneKind = "KubeadmControlPlane"
 )
 
 // IsPoolKind reports whether a fleet has a Pool for each owner of this kind that is not being deleted.

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"slices"
 	"time"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
@@ -36,10 +37,15 @@ func (s *step) cause() interlockv1.DeletionCause {
 }
 
 func (s *step) runOn() []interlockv1.DeletionCause {
-	if len(s.Hook.Spec.RunOn) == 0 {
-		return defaultRunOn
+	causes := s.Hook.Spec.RunOn
+	if len(causes) == 0 {
+		causes = defaultRunOn
 	}
-	return s.Hook.Spec.RunOn
+	// A hook that saves data before a rollout has to do so before an expiry too, without having to say so.
+	if slices.Contains(causes, interlockv1.CauseRollout) {
+		return append(slices.Clone(causes), interlockv1.CauseExpiry)
+	}
+	return causes
 }
 
 // endsAtTimeout reports whether the hook may hold the Machine only until its timeout, whatever onFailure says.

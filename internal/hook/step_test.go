@@ -166,6 +166,14 @@ func TestRunOn(t *testing.T) {
 	r.Expect(r.jobs()).To(BeEmpty())
 
 	r = newRig(t, script(interlockv1.RunInManagement))
+	r.Hook.Spec.RunOn, r.Cause = []interlockv1.DeletionCause{interlockv1.CauseRollout}, interlockv1.CauseExpiry
+	r.Expect(r.settle()).To(held(running, "Job team/retire-"), "what a rollout needs, an expiry needs too")
+
+	r = newRig(t, script(interlockv1.RunInManagement))
+	r.Hook.Spec.RunOn, r.Cause = []interlockv1.DeletionCause{interlockv1.CauseExpiry}, interlockv1.CauseRollout
+	r.Expect(r.step()).To(done(record.HookSkipped))
+
+	r = newRig(t, script(interlockv1.RunInManagement))
 	r.Expect(r.settle()).To(held(running, "Job team/retire-"))
 	r.Cluster.DeletionTimestamp = &metav1.Time{Time: r.clock.Now()}
 	r.Expect(r.settle()).To(done(record.HookSkipped), "a teardown overtakes the deletion's first cause")

@@ -7,6 +7,7 @@ import (
 	"github.com/capi-interlock/interlock/internal/fleet/inspect"
 	"github.com/capi-interlock/interlock/internal/fleet/stage"
 	"github.com/capi-interlock/interlock/internal/planner"
+	"github.com/capi-interlock/interlock/internal/policy"
 )
 
 // waitForTurn implements the hook interlock-wait-for-replacement: the Node keeps serving until the board lets it go.
@@ -14,7 +15,7 @@ func (d *deletion) waitForTurn() *stepResult {
 	if !d.hasHook(interlockv1.WaitForReplacementAnnotation) {
 		return nil
 	}
-	if d.Teardown || d.stage() == stage.Terminated || d.mayGoWhileUnreachable() {
+	if d.Teardown || d.stage() == stage.Terminated || (d.mayGoWhileUnreachable() && !inspect.IsKept(d.machine)) {
 		d.removeHook(interlockv1.WaitForReplacementAnnotation)
 		return nil
 	}
@@ -42,9 +43,14 @@ func (d *deletion) waitForTurn() *stepResult {
 		d.setAside(decision.SetAside)
 	}
 	hold := holdFromDecision(decision)
-	if decision.Reason == interlockv1.ExcludedReason && d.Rules.Replacement.Exclusion.UntilEmpty {
+	switch {
+	case inspect.IsKept(d.machine):
+		if d.node != nil {
+			s = d.cordon()
+		}
+	case decision.Reason == interlockv1.ExcludedReason && d.Rules.Replacement.Exclusion.UntilEmpty:
 		s = d.waitUntilEmpty(hold)
-	} else {
+	default:
 		s = d.stopEmptying()
 	}
 	return cmp.Or(s, &stepResult{hold: hold})
@@ -73,8 +79,9 @@ func (d *deletion) waitUntilEmpty(hold *Hold) *stepResult {
 }
 
 // stopEmptying uncordons a Node that untilEmpty had cordoned, if it is no longer to be emptied and has to keep serving.
+// One that was kept stays cordoned.
 func (d *deletion) stopEmptying() *stepResult {
-	if stage.AsideOf(d.record) != stage.ForExclusion || d.progress.Emptied || d.record.Maintenance != nil {
+	if stage.AsideOf(d.record) != stage.ForExclusion || d.progress.Emptied || d.record.Maintenance != nil || policy.AsksToBeReplaced(d.machine) {
 		return nil
 	}
 	return d.uncordon()

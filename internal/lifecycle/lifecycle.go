@@ -45,6 +45,7 @@ var phases = []func(*lifecycle) *stepResult{
 	(*lifecycle).endMaintenance,
 	(*lifecycle).recordMaintenanceStep,
 	(*lifecycle).guardControlPlane,
+	(*lifecycle).renew,
 	(*lifecycle).deleteAgainAfterMove,
 	(*lifecycle).reconcileDeletion,
 	(*lifecycle).putSurgedPodsBack,

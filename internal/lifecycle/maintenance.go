@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
 	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/planner"
 	"github.com/capi-interlock/interlock/internal/readiness"
@@ -154,7 +155,7 @@ func (l *lifecycle) reconcileReturn() {
 // Interlock's that is no longer needed, as after a clusterctl move.
 func (l *lifecycle) endMaintenance() *stepResult {
 	m := l.record.Maintenance
-	if !l.inService() || l.Node.Err != nil || (m == nil && l.deleting()) || (m != nil && !l.mayReturn()) {
+	if !l.inService() || l.Node.Err != nil || (m == nil && l.deleting()) || (l.record.SetAside != nil && inspect.IsKept(l.machine)) || (m != nil && !l.mayReturn()) {
 		return nil
 	}
 	if s := l.uncordon(); s != nil {

@@ -12,17 +12,20 @@ import (
 // These gauges name a Cluster, so that an alert can be routed. Each has a series only while there is something to
 // report, so a healthy fleet has none.
 var (
-	clusterFailing     = clusterDesc("machines_failing", "Machines whose gates have timed out, or that are degraded.", "reason")
-	clusterHeld        = clusterDesc("machines_held", "Machines that Interlock holds.", "reason")
-	clusterLongestHold = clusterDesc("longest_hold_seconds", "Age of the oldest current hold.", "reason")
-	clusterStalled     = clusterDesc("rollouts_stalled", "Pools whose canary or wave needs a person.", "reason")
-	clusterGivenUp     = clusterDesc("drains_given_up", "Drains that were abandoned or forced in the last 30 minutes.", "outcome")
-	clusterOverdue     = clusterDesc("maintenances_overdue", "MachineMaintenances that have outlasted their expected duration.")
-	clusterPaused      = clusterDesc("paused", "1 while its drains are paused.")
-	clusterUnreachable = clusterDesc("unreachable", "1 while Interlock cannot reach its API server.")
+	clusterFailing       = clusterDesc("machines_failing", "Machines whose gates have timed out, or that are degraded.", "reason")
+	clusterHeld          = clusterDesc("machines_held", "Machines that Interlock holds.", "reason")
+	clusterLongestHold   = clusterDesc("longest_hold_seconds", "Age of the oldest current hold.", "reason")
+	clusterStalled       = clusterDesc("rollouts_stalled", "Pools whose canary or wave needs a person.", "reason")
+	clusterGivenUp       = clusterDesc("drains_given_up", "Drains that were abandoned or forced in the last 30 minutes.", "outcome")
+	clusterOverdue       = clusterDesc("maintenances_overdue", "MachineMaintenances that have outlasted their expected duration.")
+	clusterExpired       = clusterDesc("machines_expired", "Machines that are older than replacement.maxAgeSeconds, and still run.")
+	clusterLongestExpiry = clusterDesc("longest_expiry_seconds", "How far the oldest of them is past that age.")
+	clusterPaused        = clusterDesc("paused", "1 while its drains are paused.")
+	clusterUnreachable   = clusterDesc("unreachable", "1 while Interlock cannot reach its API server.")
 
 	clusterDescs = []*prometheus.Desc{
-		clusterFailing, clusterHeld, clusterLongestHold, clusterStalled, clusterGivenUp, clusterOverdue, clusterPaused, clusterUnreachable,
+		clusterFailing, clusterHeld, clusterLongestHold, clusterStalled, clusterGivenUp, clusterOverdue, clusterExpired, clusterLongestExpiry,
+		clusterPaused, clusterUnreachable,
 	}
 )
 

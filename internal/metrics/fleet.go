@@ -158,6 +158,11 @@ func (c *fleetCounts) addMachine(cluster client.ObjectKey, m status.Machine, now
 			c.byCluster[series{clusterFailing, cluster, ready.Reason}]++
 		}
 	}
+	if inspect.HasExpired(m.ExpiresAt, now) {
+		longest := series{desc: clusterLongestExpiry, cluster: cluster}
+		c.byCluster[series{desc: clusterExpired, cluster: cluster}]++
+		c.byCluster[longest] = max(c.byCluster[longest], seconds(now.Sub(m.ExpiresAt)))
+	}
 	if m.Wait.IsHold() {
 		reason := oneOf(holdReasons, m.Wait.Reason)
 		c.held[reason]++

@@ -85,7 +85,8 @@ func TestEveryAlertOnAClusterIsServed(t *testing.T) {
 	prod, overdue := &clusterv1.Cluster{ObjectMeta: named("prod")}, &interlockv1.MachineMaintenance{ObjectMeta: named("firmware")}
 	prod.Annotations = map[string]string{interlockv1.PausedAnnotation: ""}
 	overdue.Spec.MachineName, overdue.Status.Conditions = interlockv1.DegradedReason, []metav1.Condition{{Type: interlockv1.OverdueCondition, Status: metav1.ConditionTrue}}
-	objects := []client.Object{prod, overdue, &clusterv1.Cluster{ObjectMeta: named("healthy")}}
+	maxAge := &interlockv1.LifecyclePolicy{ObjectMeta: named("age"), Spec: interlockv1.LifecyclePolicySpec{Replacement: interlockv1.Replacement{MaxAgeSeconds: new(int32(60))}}}
+	objects := []client.Object{prod, overdue, maxAge, &clusterv1.Cluster{ObjectMeta: named("healthy")}}
 	for pool, reason := range map[string]string{"a": interlockv1.RolloutHaltedReason, "b": interlockv1.WaitingForWaveReason} {
 		deployment := &clusterv1.MachineDeployment{ObjectMeta: named(pool), Spec: clusterv1.MachineDeploymentSpec{ClusterName: "prod"}}
 		set := &clusterv1.MachineSet{ObjectMeta: fleettest.OwnedBy(pool, "MachineDeployment", pool), Spec: clusterv1.MachineSetSpec{ClusterName: "prod"}}

@@ -45,12 +45,21 @@ type Maintenance struct {
 	HasSlot   bool
 }
 
+// Renewal says whether Interlock is to replace a Machine, or has deleted it for that.
+type Renewal struct {
+	Requested, Expired bool
+	// Kept is set if it is to stay after it has been replaced.
+	Kept bool
+	// Refusal says why it must not be deleted, if that is so.
+	Refusal string
+}
+
 // Machine is what the planner knows of one Machine.
 type Machine struct {
 	Name  string
 	Owner record.Owner
 	Stage stage.Stage
-	// Since is when it was deleted, or else when its maintenance was due.
+	// Since is when it was deleted, or else when its maintenance was due, or else when it was born.
 	Since    time.Time
 	Cause    interlockv1.DeletionCause
 	Outdated bool
@@ -92,6 +101,9 @@ type Machine struct {
 	OverCap     bool
 	SetAside    stage.Aside
 	Maintenance Maintenance
+	Renewal     Renewal
+	// Unavailable is set if it is a control-plane member that its control plane does not call healthy.
+	Unavailable bool
 
 	Policies []string
 	Rules    policy.Replacement
@@ -127,6 +139,8 @@ const (
 	AsksToStepAside
 	// AsksForSlotBack is a Machine that gave up its drain slot while it waited for pods, and needs one again.
 	AsksForSlotBack
+	// AsksToRenew is a Machine in service that Interlock is to delete, on request or for its age.
+	AsksToRenew
 )
 
 // Question says what the Machine wants now.
@@ -148,6 +162,8 @@ func (m *Machine) Question() Question {
 		return AsksToStepAside
 	case m.Stage == stage.Leaving && m.AwaitsCordon && !m.GaveUpSlot:
 		return AsksToCordon
+	case m.Stage == stage.InService && m.isRenewed():
+		return AsksToRenew
 	default:
 		return NoQuestion
 	}
@@ -155,7 +171,7 @@ func (m *Machine) Question() Question {
 
 // NeedsReplacement reports whether the answer depends on the Nodes of the Machine's pool.
 func (q Question) NeedsReplacement() bool {
-	return q == AsksForTurn || q == AsksToBeDeleted || q == AsksToCordon
+	return q == AsksForTurn || q == AsksToBeDeleted || q == AsksToCordon || q == AsksToRenew
 }
 
 // Decision is the answer to one Machine's Question.

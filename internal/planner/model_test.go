@@ -35,7 +35,9 @@ type modelMachine struct {
 	// dud is set when it will never pass.
 	dud              bool
 	excluded, marked bool
-	aside            stage.Aside
+	// requested has the annotation replace, and expired is past its maximum age.
+	requested, expired bool
+	aside              stage.Aside
 	// pods are the app's. Its drain is not over while it is draining, and under waitForWorkloads needs so many Ready.
 	pods, needsReady int
 	draining         bool

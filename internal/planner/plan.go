@@ -80,8 +80,10 @@ func newQueue(fleet Fleet) []*Machine {
 		case m.Stage == stage.Waiting && fleet.Pools[m.Owner].Kind == strategy.ControlPlane:
 			// A control plane does nothing else for as long as this Machine waits.
 			return 2
-		case m.Question() == AsksToBeDeleted:
+		case m.Question() == AsksToBeDeleted, m.Question() == AsksToRenew && m.Renewal.Requested:
 			return 4
+		case m.Question() == AsksToRenew:
+			return 5
 		default:
 			return 3
 		}
@@ -120,6 +122,10 @@ func (p *planner) decide(m *Machine, question Question, rules []rule) Decision {
 		return Decision{Question: question, SetAside: p.giveWayToRollback(m)}
 	case AsksToStepAside:
 		return p.stepAside(m)
+	case AsksToRenew:
+		decision := cmp.Or(p.renewal(m), &Decision{Go: true})
+		decision.Question = question
+		return *decision
 	case AsksForSlotBack:
 		held = p.slotBack(m)
 	case AsksForSlot:
@@ -127,7 +133,7 @@ func (p *planner) decide(m *Machine, question Question, rules []rule) Decision {
 	case AsksToCordon:
 		held = p.firstHold(m, rulesBeforeCordon)
 	default:
-		held = cmp.Or(p.maintenance(m), silenceHold(m))
+		held = cmp.Or(p.kept(m), p.maintenance(m), silenceHold(m))
 		if held == nil {
 			held = p.firstHold(m, rules)
 		}
@@ -175,6 +181,8 @@ func (p *planner) carryOut(m *Machine, grant Grant) {
 		m.Maintenance.HasSlot = true
 	case grant.Question == AsksToStepAside:
 		m.mayGiveUpSlot = true
+	case grant.Question == AsksToRenew:
+		m.Stage = max(m.Stage, stage.Waiting)
 	case grant.Question == AsksForSlotBack:
 		m.GaveUpSlot = false
 	case m.deleting():
@@ -198,7 +206,7 @@ func (p *planner) isPaused(m *Machine, question Question) bool {
 		return false
 	case question == AsksForSlot:
 		return true
-	case m.BeingRemediated, question == AsksIfBlocksRollback:
+	case m.BeingRemediated, question == AsksIfBlocksRollback, question == AsksForTurn && m.Renewal.Kept:
 		return false
 	default:
 		return question == AsksToCordon || m.Exempt || p.exclusion(m) == nil

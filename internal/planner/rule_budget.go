@@ -22,6 +22,8 @@ type slots struct {
 	idle int
 	// members counts the policy's Machines by owner. rolling counts only the outdated and set-aside Machines.
 	members, rolling map[record.Owner]int
+	// renewing counts the Machines that Interlock has deleted, and that have yet to take their slot.
+	renewing int
 	// waiting counts the Machines held so far for a slot.
 	waiting int
 }
@@ -37,6 +39,9 @@ func (s *slots) count(m *Machine, slot string, sign int) {
 	s.members[m.Owner] += sign
 	if m.Outdated || m.SetAside != stage.NotAside {
 		s.rolling[m.Owner] += sign
+	}
+	if m.isRenewed() && m.deleting() && !m.leaving() && !m.isLeftRunning() {
+		s.renewing += sign
 	}
 	// A drained Machine that stands by disrupts nothing more, and its step may need the slot for the next.
 	standsBy := m.StandsBy && m.Verdict.Drain != rollout.MayDrain

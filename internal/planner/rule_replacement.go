@@ -11,6 +11,9 @@ import (
 // replacement holds a Machine until its replacement has passed. It never waits for a replacement that cannot be created.
 func (p *planner) replacement(m *Machine) *Decision {
 	pool, siblings := p.pools[m.Owner].Pool, p.siblings(m)
+	if m.isRenewed() && m.deleting() && pool.Kind.CanSetAside() {
+		return p.replacementFirst(m)
+	}
 	if held := p.comingReplacement(m); held != nil || siblings.good >= pool.Desired {
 		return held
 	}

@@ -148,6 +148,9 @@ func (w *world) checkGo(p *modelPool, m *modelMachine, decision Decision) {
 	} else {
 		w.seen["replaced"]++
 	}
+	if m.isRenewed() {
+		w.checkRenewed(p, m)
+	}
 	w.checkReplaced(p, m, decision)
 }
 
@@ -203,7 +206,9 @@ func (w *world) checkSetAside(p *modelPool, m *modelMachine, decision Decision) 
 		w.seen["aside for the way back"]++
 		return
 	}
-	w.seen["aside for replacement"]++
+	if w.seen["aside for replacement"]++; m.isRenewed() {
+		return
+	}
 	// A rolling update that a broken Machine has wedged is freed this way too, with or without replaceFirst.
 	if p.kind == strategy.Rolling && p.count(func(s *modelMachine) bool { return s.aside == stage.NotAside && !s.serving() }) > 0 {
 		return
@@ -235,6 +240,8 @@ func (w *world) settle() {
 			case m.aside == stage.ForExclusion && m.excluded && !m.marked && !m.exempt():
 			case m.stage != stage.InService:
 				w.fail(nothingStranded, "%s still waits: %s", m.name, plan(w.view(w.pools, w.pools), w.rules)[m.name].Message)
+			case m.requested, m.expired && p.kind == strategy.Rolling && (!m.excluded || m.marked):
+				w.fail(nothingStranded, "%s is never renewed: %s", m.name, plan(w.view(w.pools, w.pools), w.rules)[m.name].Message)
 			case p.kind == strategy.Rolling && m.set != p.current:
 				w.fail(nothingStranded, "the rollout never reaches %s", m.name)
 			}
@@ -268,7 +275,7 @@ func (w *world) eachWaiting(do func(*modelPool, *modelMachine, Decision) bool) b
 		p := &w.pools[i]
 		for j := range p.machines {
 			m := &p.machines[j]
-			if m.stage != stage.Waiting && !m.draining {
+			if m.stage != stage.Waiting && !m.draining && !m.asksToRenew() {
 				continue
 			}
 			if decisions == nil {

@@ -16,6 +16,8 @@ type pool struct {
 	totals  totals
 	// waiting counts the Machines held so far for a replacement or a drain slot.
 	waiting int
+	// hasOlderExpired is set once the oldest Machine that could be renewed for its age has been decided.
+	hasOlderExpired bool
 }
 
 // totals counts and lists some Machines of one owner.
@@ -24,12 +26,16 @@ type totals struct {
 	turns int
 	// asideForPods counts the Machines that stepAside has let step aside.
 	asideForPods int
+	// changing are outdated or deleting, and requested are being replaced on request. Neither has those that are left running.
+	changing, requested machines
 	// beingReplaced were set aside to be replaced first. The fields below leave out Machines that are set aside.
 	beingReplaced machines
 
 	// good leaves out deleting Machines. staying have not had their turn, and stayingAndServing are also Serving.
 	good, staying, stayingAndServing int
 	pending, leaving, broken         machines
+	// unwell are not good, or are Unavailable.
+	unwell machines
 	// brokenAndOld counts the outdated Machines that have no pods to protect.
 	brokenAndOld int
 	// onWayBack counts the Machines whose template was rolled back or halted.
@@ -48,6 +54,8 @@ func (c *totals) count(m *Machine, sign int) {
 	c.beingReplaced.count(m, sign, m.SetAside == stage.ForReplacement && m.Stage != stage.Terminated)
 	tally(&c.turns, m.leaving() && m.Outdated && !m.Verdict.ExemptFromStep)
 	tally(&c.asideForPods, (m.SetAside == stage.ForPods && m.Stage != stage.Terminated) || (!m.deleting() && (m.GaveUpSlot || m.mayGiveUpSlot)))
+	c.changing.count(m, sign, (m.deleting() || m.Outdated) && !m.isLeftRunning())
+	c.requested.count(m, sign, m.deleting() && m.Renewal.Requested && m.Stage != stage.Terminated && !m.isLeftRunning())
 	if m.SetAside != stage.NotAside {
 		return
 	}
@@ -58,6 +66,7 @@ func (c *totals) count(m *Machine, sign int) {
 	c.pending.count(m, sign, !m.Outdated && !m.good() && (!m.deleting() || m.Exempt))
 	c.leaving.count(m, sign, m.leaving())
 	c.broken.count(m, sign, !m.Serving)
+	c.unwell.count(m, sign, !m.good() || m.Unavailable)
 	tally(&c.brokenAndOld, m.Outdated && m.Exempt && !m.Serving)
 	tally(&c.onWayBack, m.isOnWayBack())
 	c.unhealthy.count(m, sign, m.Unhealthy && !m.deleting())

@@ -26,6 +26,8 @@ type controller struct {
 	trustsCache bool
 	// neverGivesWay does not tell the planner where a drain is stuck.
 	neverGivesWay bool
+	// renews is set if Machines expire, and people ask for them to be replaced.
+	renews bool
 }
 
 // world is one history: pools under one policy, their users, their instances and the controller.
@@ -112,6 +114,8 @@ func (w *world) step() {
 	case dice < 9:
 		w.editPool(p)
 	case len(p.machines) == 0:
+	case dice == 9 && w.renews:
+		w.age(&p.machines[w.random.IntN(len(p.machines))])
 	case dice < 11:
 		w.disturb(p, &p.machines[w.random.IntN(len(p.machines))])
 	case dice < 15:
@@ -187,7 +191,7 @@ func (p *modelPool) advance(chosen func() bool) bool {
 func (w *world) reconcile(p *modelPool) {
 	name, waiting := "", 0
 	for i := range p.machines {
-		if m := &p.machines[i]; m.stage == stage.Waiting {
+		if m := &p.machines[i]; m.stage == stage.Waiting || m.asksToRenew() {
 			if waiting++; w.random.IntN(waiting) == 0 {
 				name = m.name
 			}
@@ -219,6 +223,10 @@ func (p *modelPool) machine(name string) *modelMachine {
 // act carries a decision out, and reports whether there was anything to do.
 func (w *world) act(p *modelPool, m *modelMachine, decision Decision) bool {
 	switch {
+	case decision.Go && decision.Question == AsksToRenew:
+		if m.asksToRenew() {
+			w.renew(p, m)
+		}
 	case decision.Go:
 		w.checkGo(p, m, decision)
 		m.stage, m.draining, m.needsReady = stage.Leaving, w.app != nil, w.readyPods()
@@ -256,7 +264,7 @@ func (w *world) view(owners, members []modelPool) Fleet {
 func (w *world) describe(p *modelPool, m *modelMachine) Machine {
 	planned := Machine{
 		Name: m.name, Owner: p.owner, Stage: m.stage, Since: m.since, Cause: m.cause, Outdated: p.isOutdated(m),
-		Marked: m.marked, Serving: m.serving(), Exempt: m.exempt(), SetAside: m.aside, Policies: w.policies, Rules: w.merged,
+		Marked: m.marked, Serving: m.serving(), Exempt: m.exempt(), SetAside: m.aside, Policies: w.policies, Rules: w.merged, Renewal: m.renewal(),
 	}
 	planned.Rules.ReplaceFirst, planned.Verdict = p.replaceFirst, w.pacing.Verdicts[m.name]
 	planned.Node, planned.Revision, planned.StandsBy = m.name, fmt.Sprint(p.owner, m.set), m.standsBy

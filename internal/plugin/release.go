@@ -15,6 +15,7 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
+	"github.com/capi-interlock/interlock/internal/fleet/inspect"
 	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/plugin/terminal"
 	"github.com/capi-interlock/interlock/internal/policy"
@@ -36,7 +37,7 @@ func (e *env) releaseCommand() *cobra.Command {
 		Long: `Override what a Machine waits for. It asks first, and leaves an event that says who did.
 
 A deleting Machine loses Interlock's hooks, for good. A Machine that has not passed has its gates waived, and passes
-once its Node is Ready.`,
+once its Node is Ready. One that ` + "`replace --keep`" + ` has kept is drained and removed.`,
 		Example: `  # Stop waiting for a replacement, but still drain safely
   kubectl interlock release workers-abc12 --hook ` + interlockv1.WaitForReplacementHook,
 		Args: cobra.ExactArgs(1),
@@ -60,8 +61,9 @@ once its Node is Ready.`,
 
 // override is one way to release a Machine.
 type override struct {
-	// remove has the keys of hook annotations. With none, the gates are waived.
+	// remove has the keys of hook annotations. With none, the gates are waived, unless it only ends replace --keep.
 	remove                      []string
+	endsKeeping                 bool
 	question, done, eventReason string
 }
 
@@ -87,9 +89,13 @@ func (e *env) release(ctx context.Context, arg string, options releaseOptions) e
 		if m.DeletionTimestamp.IsZero() != machine.DeletionTimestamp.IsZero() {
 			return fmt.Errorf("the deletion of Machine %s has begun meanwhile: nothing was changed", m.Name)
 		}
-		if len(chosen.remove) == 0 {
+		switch {
+		case chosen.endsKeeping:
+			delete(m.Annotations, interlockv1.KeepAnnotation)
+			record.AddOverride(&m.ObjectMeta, interlockv1.Override{At: metav1.NewTime(e.clock.Now()), What: "It was kept until then", Reason: signed})
+		case len(chosen.remove) == 0:
 			metav1.SetMetaDataAnnotation(&m.ObjectMeta, interlockv1.WaiveGatesAnnotation, signed)
-		} else {
+		default:
 			record.AddOverride(&m.ObjectMeta, interlockv1.Override{At: metav1.NewTime(e.clock.Now()), What: history.RemovedHooks(chosen.remove), Reason: signed})
 		}
 		for _, key := range chosen.remove {
@@ -108,6 +114,12 @@ func (e *env) release(ctx context.Context, arg string, options releaseOptions) e
 }
 
 func chooseOverride(machine *clusterv1.Machine, hook string) (override, error) {
+	if inspect.IsKept(machine) && hook == "" {
+		return override{
+			endsKeeping: true, eventReason: "ReleasedByHand", done: "Machine " + machine.Name + " is no longer kept",
+			question: fmt.Sprintf("Stop keeping Machine %s? It is then drained, and its instance ends. This cannot be undone.", machine.Name),
+		}, nil
+	}
 	if !machine.DeletionTimestamp.IsZero() {
 		return removeHooks(machine, hook)
 	}

@@ -89,7 +89,7 @@ func newRoot(e *env) *cobra.Command {
 	group("Look", e.statusCommand(), e.whyCommand(), e.historyCommand(), e.waitCommand(), e.workloadCommand())
 	group("Check beforehand", e.planCommand(), e.validateCommand())
 	group("In an emergency", e.pauseCommand(), e.unpauseCommand(), e.expediteCommand())
-	group("Act", e.approveCommand(), e.promoteCommand(), e.retryCommand(), e.releaseCommand(), e.maintainCommand(), e.resumeCommand(), e.cleanupCommand())
+	group("Act", e.approveCommand(), e.promoteCommand(), e.retryCommand(), e.releaseCommand(), e.replaceCommand(), e.maintainCommand(), e.resumeCommand(), e.cleanupCommand())
 	root.AddCommand(&cobra.Command{
 		Use:   "version",
 		Short: "Print the plugin's version",

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/record"
 )
 
@@ -28,7 +29,7 @@ var builtInHooks = []string{
 // they no longer ask for. It records what it has added, and never removes an annotation that someone else added.
 func (s Set) Enrol(machine *clusterv1.Machine, record *record.Machine) {
 	var wanted []string
-	if len(s) > 0 {
+	if len(s) > 0 || AsksToBeReplaced(machine) {
 		wanted = slices.Clone(builtInHooks)
 	}
 	for phase, names := range (&merger{set: s}).hooks() {
@@ -52,6 +53,12 @@ func (s Set) Enrol(machine *clusterv1.Machine, record *record.Machine) {
 	} else {
 		controllerutil.RemoveFinalizer(machine, interlockv1.PostTerminateFinalizer)
 	}
+}
+
+// AsksToBeReplaced reports whether the Machine has the annotation replace. It then needs the built-in hooks, also with no policy.
+func AsksToBeReplaced(machine *clusterv1.Machine) bool {
+	value, present := machine.Annotations[interlockv1.ReplaceAnnotation]
+	return present && !text.IsNo(value)
 }
 
 // SetReadinessGate adds or removes the NodeReadyPlusPlus readiness gate. It removes the gate only if Interlock added

@@ -88,6 +88,16 @@ func (s Set) Merge() Merged {
 	return merged
 }
 
+// MaxAge is the lowest maxAgeSeconds, or 0 if there is none. A policy that has been deleted starts no more deletions.
+func (s Set) MaxAge() (lowest time.Duration) {
+	for _, p := range s {
+		if limit := p.Spec.Replacement.MaxAgeSeconds; limit != nil && p.DeletionTimestamp.IsZero() && (lowest == 0 || seconds(*limit) < lowest) {
+			lowest = seconds(*limit)
+		}
+	}
+	return lowest
+}
+
 type merger struct {
 	set       Set
 	conflicts []string

@@ -52,6 +52,11 @@ type Machine struct {
 	// Halt is a copy of the halt of its template. It brings the halt back if the pool's MachineRollout is lost.
 	Halt interlockv1.Halt `json:"halt,omitzero"`
 
+	// BornAt is when its Node was created, if that was before the Machine, as after a move, and a policy limits its age.
+	BornAt metav1.Time `json:"bornAt,omitzero"`
+	// Renewal is set just before Interlock deletes the Machine to replace it, and has the cause of that deletion.
+	Renewal interlockv1.DeletionCause `json:"renewal,omitempty"`
+
 	// WaitsFor names the Machine or hook that the Held condition is about, if any.
 	WaitsFor string `json:"waitsFor,omitempty"`
 	// HeldBy names the policy whose limit or window that is, if any.

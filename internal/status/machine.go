@@ -12,6 +12,7 @@ import (
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/fleet/stage"
 	"github.com/capi-interlock/interlock/internal/planner"
 	"github.com/capi-interlock/interlock/internal/status/hold"
 )
@@ -23,6 +24,8 @@ type Machine struct {
 	State State
 	// Degraded is set if it has passed before, and fails a continuous gate now.
 	Degraded bool
+	// ExpiresAt is zero unless a policy limits its age, and it still has its instance.
+	ExpiresAt time.Time
 	// Wait is nil if it waits for nothing.
 	Wait *Wait
 }
@@ -50,7 +53,7 @@ type Wait struct {
 	Since     metav1.Time `json:"since,omitzero"`
 	// WaitsFor names a Machine or a hook.
 	WaitsFor string `json:"waitsFor,omitempty"`
-	// Stalled is set when a person has to act. A pool's wait that will come to that has the time in StallsAt.
+	// Stalled is set when a person has to act. A wait that will come to that has the time in StallsAt.
 	Stalled  bool      `json:"stalled,omitempty"`
 	StallsAt time.Time `json:"-"`
 }
@@ -75,7 +78,11 @@ func SummarizeMachine(f *fleet.Fleet, m *fleet.Member) Machine {
 	s := Machine{Member: m, Progress: m.Progress(), Wait: WaitOf(m)}
 	s.Degraded = conditions.GetReason(m, interlockv1.NodeReadyPlusPlusCondition) == interlockv1.DegradedReason
 	if s.Wait != nil {
-		s.Wait.Stalled = needsPerson(f, m, s.Wait.Reason)
+		s.Wait.StallsAt = renewalStallsAt(m, s.Wait)
+		s.Wait.Stalled = needsPerson(f, m, s.Wait.Reason) || inspect.HasExpired(s.Wait.StallsAt, f.Now)
+	}
+	if m.Stage != stage.Terminated {
+		s.ExpiresAt = m.ExpiresAt()
 	}
 	switch {
 	case s.Excluded:
@@ -127,6 +134,15 @@ func WaitOf(m *fleet.Member) *Wait {
 		}
 	}
 	return nil
+}
+
+// renewalStallsAt gives the replacement of a Machine that Interlock has deleted as long as any new Machine gets to pass. It
+// is zero for other waits.
+func renewalStallsAt(m *fleet.Member, wait *Wait) time.Time {
+	if wait.Reason != interlockv1.WaitingForReplacementReason || m.Record.Renewal == "" {
+		return time.Time{}
+	}
+	return wait.Since.Add(m.Policies.Merge().Readiness.Timeout)
 }
 
 // needsPerson reports whether a Machine's wait stalls its rollout. It is false once the pool has left the bad template.

@@ -2,6 +2,7 @@ package status_test
 
 import (
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -99,6 +100,10 @@ func TestStalls(t *testing.T) {
 			record.Write(m, record.Machine{Deletion: &record.Deletion{StuckOn: []string{"other"}}})
 		})
 	}
+	renewed := func(ago time.Duration) clusterv1.Machine {
+		return Machine("m", "v2", Deleted, HeldFor(interlockv1.WaitingForReplacementReason), Recording(record.Machine{Renewal: interlockv1.CauseExpiry}),
+			func(m *clusterv1.Machine) { m.Status.Conditions[0].LastTransitionTime.Time = Noon.Add(-ago) })
+	}
 	other := func(set string) clusterv1.Machine {
 		return Machine("other", set, Passed, func(m *clusterv1.Machine) { m.Labels = map[string]string{clusterv1.MachineSetNameLabel: set} })
 	}
@@ -106,20 +111,24 @@ func TestStalls(t *testing.T) {
 		machines []clusterv1.Machine
 		stalled  bool
 	}{
-		"gates have timed out":                   {[]clusterv1.Machine{Machine("m", "v2", timedOut)}, true},
-		"on a template that was left":            {[]clusterv1.Machine{Machine("m", "v1", timedOut)}, false},
-		"it is marked for remediation":           {[]clusterv1.Machine{Machine("m", "v2", timedOut, marked)}, false},
-		"it is being remediated":                 {[]clusterv1.Machine{Machine("m", "v2", timedOut, marked, Unhealthy, OwnerRemediates)}, false},
-		"its health check holds back":            {[]clusterv1.Machine{Machine("m", "v2", timedOut, marked, Unhealthy)}, true},
-		"a hook has failed":                      {[]clusterv1.Machine{Machine("m", "v1", Deleted, HeldFor(interlockv1.HookFailedReason))}, true},
-		"a window is closed":                     {[]clusterv1.Machine{Machine("m", "v1", Deleted, HeldFor(interlockv1.WaitingForWindowReason))}, false},
-		"a halt is the pool's to report":         {[]clusterv1.Machine{Machine("m", "v1", Deleted, HeldFor(interlockv1.RolloutHaltedReason))}, false},
-		"a drain is stuck on a new Node":         {[]clusterv1.Machine{stuck("v1"), other("v2")}, true},
-		"on one that was rolled back":            {[]clusterv1.Machine{stuck("v2"), other("v1")}, false},
-		"on an old one of its own template, too": {[]clusterv1.Machine{stuck("v1"), other("v1")}, true},
+		"gates have timed out":                     {[]clusterv1.Machine{Machine("m", "v2", timedOut)}, true},
+		"on a template that was left":              {[]clusterv1.Machine{Machine("m", "v1", timedOut)}, false},
+		"it is marked for remediation":             {[]clusterv1.Machine{Machine("m", "v2", timedOut, marked)}, false},
+		"it is being remediated":                   {[]clusterv1.Machine{Machine("m", "v2", timedOut, marked, Unhealthy, OwnerRemediates)}, false},
+		"its health check holds back":              {[]clusterv1.Machine{Machine("m", "v2", timedOut, marked, Unhealthy)}, true},
+		"a hook has failed":                        {[]clusterv1.Machine{Machine("m", "v1", Deleted, HeldFor(interlockv1.HookFailedReason))}, true},
+		"a renewal has had no replacement in time": {[]clusterv1.Machine{renewed(time.Hour)}, true},
+		"but may yet get one":                      {[]clusterv1.Machine{renewed(time.Minute)}, false},
+		"a window is closed":                       {[]clusterv1.Machine{Machine("m", "v1", Deleted, HeldFor(interlockv1.WaitingForWindowReason))}, false},
+		"a halt is the pool's to report":           {[]clusterv1.Machine{Machine("m", "v1", Deleted, HeldFor(interlockv1.RolloutHaltedReason))}, false},
+		"a drain is stuck on a new Node":           {[]clusterv1.Machine{stuck("v1"), other("v2")}, true},
+		"on one that was rolled back":              {[]clusterv1.Machine{stuck("v2"), other("v1")}, false},
+		"on an old one of its own template, too":   {[]clusterv1.Machine{stuck("v1"), other("v1")}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			NewWithT(t).Expect(summarize(Rollout(1, 1, tc.machines...)).Pools[0].Stalled).To(Equal(tc.stalled))
+			objects := Rollout(1, 1, tc.machines...)
+			objects.Now = Noon
+			NewWithT(t).Expect(summarize(objects).Pools[0].Stalled).To(Equal(tc.stalled))
 		})
 	}
 }

@@ -61,6 +61,23 @@ const rollBack = "patch machinedeployment workers"
 
 // holdsToReach has a way to reach each reason of Held.
 var holdsToReach = map[string]func(*testing.T) (*env, advice){
+	interlockv1.RenewalRefusedReason: func(t *testing.T) (*env, advice) {
+		e, name := twoWorkers(t)
+		e.setMachineAnnotation(name, interlockv1.ReplaceAnnotation, "by hand")
+		return e, advice{machine: name, first: interlockv1.ReplaceAnnotation + "-", ended: func() {
+			e.Eventually(e.machine(name)).Should(And(notBeDeleting(), Not(beHeld(""))))
+		}}
+	},
+	interlockv1.RenewalPendingReason: func(t *testing.T) (*env, advice) {
+		e := newEnv(t)
+		withApproval(e)
+		_, old, _ := e.adoptedPool(sandbox.PoolOptions{Replicas: 2})
+		e.setMachineAnnotation(old[0], interlockv1.PhasePreDrain.Annotation("check"), interlockv1.Owner)
+		e.setMachineAnnotation(old[0], interlockv1.ReplaceAnnotation, "first")
+		e.Eventually(e.machine(old[0])).Should(beHeld(interlockv1.WaitingForApprovalReason))
+		e.setMachineAnnotation(old[1], interlockv1.ReplaceAnnotation, "second")
+		return e, advice{machine: old[1], first: "interlock approve " + old[0]}
+	},
 	interlockv1.WaitingForOtherHooksReason: func(t *testing.T) (*env, advice) {
 		e, name := twoWorkers(t)
 		e.setMachineAnnotation(name, interlockv1.DrainAnnotation, "true")

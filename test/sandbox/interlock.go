@@ -78,11 +78,15 @@ func (s *Sandbox) StartInterlock(ctx context.Context, options InterlockOptions) 
 
 // installAdmissionPolicies creates those that are installed with Interlock. They stay when its manager is removed.
 func (s *Sandbox) installAdmissionPolicies(ctx context.Context) error {
-	objects, err := readManifests(RepoPath("config", "webhook", "foreground_deletion.yaml"))
-	for _, object := range objects {
-		err = errors.Join(err, client.IgnoreAlreadyExists(s.Management.Create(ctx, object)))
+	var errs []error
+	for _, file := range []string{"foreground_deletion.yaml", "replace.yaml"} {
+		objects, err := readManifests(RepoPath("config", "webhook", file))
+		for _, object := range objects {
+			errs = append(errs, client.IgnoreAlreadyExists(s.Management.Create(ctx, object)))
+		}
+		errs = append(errs, err)
 	}
-	return err
+	return errors.Join(errs...)
 }
 
 func (s *Sandbox) grantInterlockRights(ctx context.Context, leaseNamespace string) error {

@@ -115,12 +115,15 @@ func TestTheManagerGetsRoomAndLeavesInOrder(t *testing.T) {
 	g.Expect(pod.Containers[0].Lifecycle.PreStop.Sleep.Seconds).To(BeNumerically(">", 0))
 }
 
-func TestTheAdmissionPolicyIsBound(t *testing.T) {
+func TestEachAdmissionPolicyIsBound(t *testing.T) {
 	g := NewWithT(t)
-	policy := shipped[admissionv1.ValidatingAdmissionPolicy](g, "ValidatingAdmissionPolicy")[0]
-	g.Expect(policy.ObjectMeta).To(And(HaveField("Namespace", ""), HaveField("Annotations", BeEmpty())))
-	g.Expect(shipped[admissionv1.ValidatingAdmissionPolicyBinding](g, "ValidatingAdmissionPolicyBinding")).
-		To(ConsistOf(And(HaveField("Namespace", ""), HaveField("Spec.PolicyName", policy.Name))))
+	policies := shipped[admissionv1.ValidatingAdmissionPolicy](g, "ValidatingAdmissionPolicy")
+	bindings := shipped[admissionv1.ValidatingAdmissionPolicyBinding](g, "ValidatingAdmissionPolicyBinding")
+	g.Expect(policies).To(And(HaveLen(3), HaveLen(len(bindings))))
+	for _, policy := range policies {
+		g.Expect(policy.ObjectMeta).To(And(HaveField("Namespace", ""), HaveField("Annotations", BeEmpty())))
+		g.Expect(bindings).To(ContainElement(And(HaveField("Namespace", ""), HaveField("Spec.PolicyName", policy.Name))))
+	}
 }
 
 func TestNoExampleSelectsEveryMachine(t *testing.T) {

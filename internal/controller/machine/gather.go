@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/fleet/inspect"
 	"github.com/capi-interlock/interlock/internal/fleet/load"
 	"github.com/capi-interlock/interlock/internal/fleet/stage"
@@ -49,7 +50,9 @@ func (w *world) gather(ctx context.Context, machine *clusterv1.Machine) (facts l
 	facts.Maintenances, _ = inspect.ActiveMaintenances(maintenances.Items, machine.Name, facts.Now)
 	facts.ScheduledMaintenances = inspect.ScheduledMaintenances(maintenances.Items, facts.Now)
 
-	if deleting {
+	mayBeRenewed := policy.AsksToBeReplaced(machine) ||
+		(facts.Policies.MaxAge() > 0 && inspect.HasExpired(inspect.ExpiresAt(fleet.NewMember(machine).BornAt(), facts.Policies), facts.Now))
+	if deleting || mayBeRenewed {
 		above, err := load.ReadAbove(ctx, w.API, facts.Cluster, machine)
 		if facts.Teardown, facts.ControlPlanePause = above.Teardown, above.Pause; err != nil {
 			facts.TeardownErr = w.retryLater(fmt.Errorf("%w: %w", board.ErrManagement, err))

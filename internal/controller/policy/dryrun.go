@@ -13,6 +13,7 @@ import (
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/planner"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/readiness"
@@ -44,6 +45,7 @@ func (s *summary) dryRunPool(ctx context.Context, f *fleet.Fleet, members []*fle
 			return nil, err
 		}
 		machines[i] = status.Machine{Member: m, Progress: fleet.Progress{Stage: m.Stage, Outdated: m.Outdated, Passed: wait == nil}, Wait: wait}
+		machines[i].ExpiresAt = inspect.ExpiresAt(inspect.BornAt(m.Machine, node), policy.Set{s.policy})
 		if exclusions[m] = inspect.Exclusion(m.Machine, m.Record, node, rules.Exclusion); exclusions[m] != "" {
 			asking[m] = rules.Exclusion
 		}
@@ -56,6 +58,8 @@ func (s *summary) dryRunPool(ctx context.Context, f *fleet.Fleet, members []*fle
 	closed := planner.WaitForWindow(rules.Schedules, s.now)
 	for i := range machines {
 		switch m := &machines[i]; {
+		case !m.Outdated && m.Wait == nil && !m.ExpiresAt.IsZero() && !m.Stage.Deleting():
+			m.Wait = s.dryRunExpiry(f, m, exclusions[m.Member])
 		case !m.Outdated:
 		case exclusions[m.Member] != "":
 			m.Excluded, m.Wait = true, &status.Wait{Reason: interlockv1.ExcludedReason, Message: "would be left running: " + exclusions[m.Member]}
@@ -69,6 +73,22 @@ func (s *summary) dryRunPool(ctx context.Context, f *fleet.Fleet, members []*fle
 		}
 	}
 	return machines, nil
+}
+
+// dryRunExpiry says when the Machine would be replaced for its age.
+func (s *summary) dryRunExpiry(f *fleet.Fleet, m *status.Machine, exclusion string) *status.Wait {
+	s.recheck(m.ExpiresAt)
+	message := "would expire at " + text.Time(m.ExpiresAt)
+	if inspect.HasExpired(m.ExpiresAt, s.now) {
+		message = "would have expired at " + text.Time(m.ExpiresAt)
+	}
+	switch refusal := f.CannotRenew(m.Member); {
+	case refusal != "":
+		return &status.Wait{Reason: interlockv1.RenewalRefusedReason, Message: message + ", but not be replaced: " + refusal}
+	case exclusion != "":
+		message += ", but be left running: " + exclusion
+	}
+	return &status.Wait{Reason: interlockv1.RenewalPendingReason, Message: message}
 }
 
 // dryRunGates returns what the Machine would wait for if it were new, or nil if it would pass.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -30,7 +31,7 @@ func (s *summary) writeTo(out *interlockv1.LifecyclePolicyStatus) {
 		}
 	}
 	slices.SortFunc(s.machines, func(a, b status.Machine) int {
-		return cmp.Or(trueFirst(stallsPolicy(a), stallsPolicy(b)), trueFirst(!a.Excluded, !b.Excluded), cmp.Compare(a.Member.Name, b.Member.Name))
+		return cmp.Or(trueFirst(stallsPolicy(a), stallsPolicy(b)), trueFirst(!a.Excluded, !b.Excluded), expiryOf(a).Compare(expiryOf(b)), cmp.Compare(a.Member.Name, b.Member.Name))
 	})
 	for _, m := range s.machines {
 		out.Machines++
@@ -73,6 +74,14 @@ func (s *summary) writeTo(out *interlockv1.LifecyclePolicyStatus) {
 	} else {
 		meta.RemoveStatusCondition(&out.Conditions, interlockv1.LimitedCondition)
 	}
+}
+
+// expiryOf is zero unless the Machine only waits to be replaced for its age. Such waits are listed last, and by their time.
+func expiryOf(m status.Machine) time.Time {
+	if m.Wait == nil || m.Wait.Reason != interlockv1.RenewalPendingReason {
+		return time.Time{}
+	}
+	return m.ExpiresAt
 }
 
 const selectsNothing = "The policy selects no Machine and no pool. If it should, check its machineSelector, its clusterSelector and its namespace"

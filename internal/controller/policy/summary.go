@@ -102,6 +102,7 @@ func (s *summary) governed(m status.Machine) status.Machine {
 	}
 	switch {
 	case m.Wait.IsHold():
+		s.recheck(m.Wait.StallsAt)
 	case !isPending(m):
 		m.Wait = nil
 	case m.Wait == nil:

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -183,7 +184,10 @@ func rolloutInputs(machine *clusterv1.Machine) []any {
 }
 
 func plannerInputs(m *clusterv1.Machine) []any {
-	inputs := []any{m.Status.NodeRef, inspect.AtPreTerminate(m), m.Annotations, m.Finalizers}
+	inputs := []any{
+		m.Status.NodeRef, inspect.AtPreTerminate(m), m.Annotations, m.Finalizers,
+		util.IsControlPlaneMachine(m) && conditions.IsTrue(m, clusterv1.MachineAvailableCondition),
+	}
 	for _, conditionType := range []string{
 		interlockv1.NodeReadyPlusPlusCondition, clusterv1.MachineHealthCheckSucceededCondition,
 		clusterv1.MachineOwnerRemediatedCondition, clusterv1.MachineExternallyRemediatedCondition,

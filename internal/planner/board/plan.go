@@ -207,6 +207,8 @@ func unwritten(g planner.Grant, m *planner.Machine) planner.Grant {
 	switch {
 	case g.Question == planner.AsksToCordon, g.Question == planner.AsksIfBlocksRollback, g.Question == planner.AsksToStepAside, g.Question == planner.AsksForSlotBack:
 		written = m.Question() != g.Question
+	case g.Question == planner.AsksToRenew:
+		written = m.Stage.Deleting()
 	case g.SetAside != stage.NotAside:
 		written = written || m.SetAside == g.SetAside
 	case g.Question == planner.AsksForSlot:

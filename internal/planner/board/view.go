@@ -4,7 +4,10 @@ import (
 	"strings"
 	"time"
 
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util"
 	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
@@ -71,6 +74,10 @@ func (v *view) describe(m *fleet.Member, requests []interlockv1.MachineMaintenan
 	if record := m.Record.Maintenance; record != nil {
 		planned.Maintenance = planner.Maintenance{Active: !record.Returning, HasSlot: !record.DrainStartedAt.IsZero()}
 	}
+	if planned.Renewal = v.renewalOf(m); planned.Renewal != (planner.Renewal{}) {
+		planned.Since = m.BornAt().Time
+	}
+	planned.Unavailable = util.IsControlPlaneMachine(m.Machine) && !conditions.IsTrue(m, clusterv1.MachineAvailableCondition)
 	active, _ := inspect.ActiveMaintenances(requests, m.Name, v.Now)
 	for _, request := range active {
 		if request.Spec.Drains() && !planned.Maintenance.HasSlot && !annotations.HasPaused(m) {
@@ -84,6 +91,22 @@ func (v *view) describe(m *fleet.Member, requests []interlockv1.MachineMaintenan
 		planned.Since, planned.Cause = m.DeletionTimestamp.Time, v.fleet.Cause(m)
 	}
 	return planned
+}
+
+func (v *view) renewalOf(m *fleet.Member) planner.Renewal {
+	renewal := planner.Renewal{Requested: policy.AsksToBeReplaced(m.Machine), Kept: inspect.IsKept(m.Machine)}
+	switch {
+	case m.Stage.Deleting():
+		renewal.Expired = v.fleet.Cause(m) == interlockv1.CauseExpiry
+	case annotations.HasPaused(m), m.Record.SetAside != nil:
+		// The first could not take a grant, and the second has been moved and is deleted again.
+		return planner.Renewal{}
+	default:
+		if renewal.Expired = inspect.HasExpired(m.ExpiresAt(), v.Now); renewal != (planner.Renewal{}) {
+			renewal.Refusal = v.fleet.CannotRenew(m)
+		}
+	}
+	return renewal
 }
 
 func (v *view) rules(policies policy.Set) *policy.Merged {

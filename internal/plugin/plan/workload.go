@@ -41,7 +41,7 @@ func (p *planner) checkWorkload(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if node == nil {
+		if p.checkExpiry(s, node); node == nil {
 			p.add(Warning, interlockv1.NoNodeReason, "there is no Node to check", s.Name)
 			continue
 		}

@@ -55,6 +55,10 @@ type Pool struct {
 	Stalled  bool      `json:"stalled"`
 	Machines []Machine `json:"machines"`
 
+	// OldestSince is when its oldest Node was born, and MaxAgeSeconds that Node's limit. Both are set only if it has one.
+	OldestSince   metav1.Time `json:"oldestSince,omitzero"`
+	MaxAgeSeconds int64       `json:"maxAgeSeconds,omitempty"`
+
 	// Release and Version are its template's.
 	Release string `json:"release,omitempty"`
 	Version string `json:"version,omitempty"`
@@ -113,6 +117,9 @@ func clusterOf(f *fleet.Fleet, now time.Time) Cluster {
 		}
 		for _, m := range p.Machines {
 			pool.Machines = append(pool.Machines, lineOf(m))
+			if born := m.Member.BornAt(); !m.ExpiresAt.IsZero() && (pool.OldestSince.IsZero() || born.Before(&pool.OldestSince)) {
+				pool.OldestSince, pool.MaxAgeSeconds = born, int64(m.ExpiresAt.Sub(born.Time).Seconds())
+			}
 		}
 		cluster.Pools = append(cluster.Pools, pool)
 	}

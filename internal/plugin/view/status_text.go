@@ -56,7 +56,7 @@ func (c Cluster) print(p terminal.Printer, now time.Time, printMachines func(poo
 	p.Line(title...)
 	for i, pool := range c.Pools {
 		branch, indent := branches(i, len(c.Pools))
-		p.Line(terminal.Plain.Sprintf("%s%s  ", branch, pool.title()), pool.style().Sprintf("%s", pool.bar()), terminal.Plain.Sprintf(" %s", pool.Progress()))
+		p.Line(terminal.Plain.Sprintf("%s%s  ", branch, pool.title()), pool.style().Sprintf("%s", pool.bar()), terminal.Plain.Sprintf(" %s%s", pool.Progress(), pool.oldest(now)))
 		pool.printRollout(p, indent, now)
 		printMachines(pool, indent)
 	}
@@ -95,6 +95,14 @@ func (p Pool) bar() string {
 
 func bar(filled int) string {
 	return strings.Repeat("█", filled) + strings.Repeat("░", barWidth-filled)
+}
+
+// oldest is empty unless a policy limits the age of the pool's Nodes.
+func (p Pool) oldest(now time.Time) string {
+	if p.OldestSince.IsZero() {
+		return ""
+	}
+	return fmt.Sprintf(", oldest Node %s (limit %s)", age(p.OldestSince, now), duration.HumanDuration(time.Duration(p.MaxAgeSeconds)*time.Second))
 }
 
 // Progress is the pool in a few words.

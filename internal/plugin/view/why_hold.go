@@ -61,8 +61,26 @@ func (in *Investigator) hold(ctx context.Context, m *fleet.Member, wait *status.
 		return in.successors(m)
 	case hold.Template:
 		in.suggestRollback(m.Owner)
+	case hold.Renewal:
+		return in.renewal(ctx, m, wait)
 	}
 	return nil
+}
+
+// renewal explains a Machine that is to be replaced on request or for its age, and is not deleted yet.
+func (in *Investigator) renewal(ctx context.Context, m *fleet.Member, wait *status.Wait) (causes []Cause) {
+	requested := policy.AsksToBeReplaced(m.Machine)
+	if wait.Reason == interlockv1.RenewalPendingReason {
+		if !requested && m.Exclusion != "" {
+			in.exclusion(m)
+		}
+		causes = in.follow(ctx, wait.WaitsFor)
+		in.suggest("See what its pool waits for", "interlock", "status", m.Spec.ClusterName)
+	}
+	if requested {
+		in.suggest("Take the request back", "annotate", "machine", m.Name, interlockv1.ReplaceAnnotation+"-", interlockv1.KeepAnnotation+"-")
+	}
+	return causes
 }
 
 // waitsFor names the Machine that m waits for. The planner tells only the Machines at the head of the queue, so for a
@@ -136,6 +154,10 @@ func (in *Investigator) pause(m *fleet.Member) {
 
 func (in *Investigator) exclusion(m *fleet.Member) {
 	const label = interlockv1.ExcludeUpgradesLabel
+	if inspect.IsKept(m.Machine) {
+		in.suggest("Have it drained and removed, once you are done with it", "interlock", "release", m.Name)
+		return
+	}
 	if metav1.HasLabel(m.ObjectMeta, label) {
 		in.suggest("End the exclusion", "label", "machine", m.Name, label+"-")
 	}

@@ -62,6 +62,7 @@ func OfDeletion(machine *clusterv1.Machine, stored record.Machine, end time.Time
 	d := stored.Deletion
 	entry := newEntry(machine, *cmp.Or(machine.DeletionTimestamp, &machine.CreationTimestamp), d.Timeline, end)
 	entry.Cause, entry.Hooks = string(d.Cause), Hooks(stored)
+	entry.Reason = reasonOf(machine, stored)
 	entry.Overrides = append(record.Overrides(machine), removedByHand(machine, stored, entry.EndedAt)...)
 	if gates := conditions.Get(machine, interlockv1.NodeReadyPlusPlusCondition); gates != nil && gates.Status == metav1.ConditionFalse {
 		entry.Gates = text.Truncate(strings.TrimSuffix(gates.Reason+": "+gates.Message, ": "), maxMessage)
@@ -72,6 +73,14 @@ func OfDeletion(machine *clusterv1.Machine, stored record.Machine, end time.Time
 		}
 	}
 	return entry
+}
+
+// reasonOf says why Interlock has deleted the Machine, if it has.
+func reasonOf(machine *clusterv1.Machine, stored record.Machine) string {
+	if stored.Deletion.Cause == interlockv1.CauseExpiry {
+		return "it had run since " + text.Time(cmp.Or(stored.BornAt, machine.CreationTimestamp).Time)
+	}
+	return text.Truncate(machine.Annotations[interlockv1.ReplaceAnnotation], maxMessage)
 }
 
 // OfMaintenance is OfDeletion for a record that has a Maintenance.

@@ -92,6 +92,7 @@ const (
 	Successors
 	Workloads
 	Template
+	Renewal
 )
 
 // Remedy is one way to end a hold. In What and Command, {machine}, {node}, {pool}, {cluster} and {hook} stand for

@@ -14,6 +14,14 @@ type policySpec = interlockv1.LifecyclePolicySpec
 
 // Reasons is in the order in which a Machine meets them. After a change, run `make generate`.
 var Reasons = []Reason{
+	{
+		Name: interlockv1.RenewalRefusedReason, WaitsFor: "nothing that will come: it is to be replaced, but its owner cannot safely make another", Outlook: AtRest, Event: Warning,
+		Trail: Renewal, Remedies: []Remedy{{What: "Leave it out of replacement.maxAgeSeconds", Workaround: true, Policies: func(s policySpec) bool { return s.Replacement.MaxAgeSeconds != nil }}},
+	},
+	{
+		Name: interlockv1.RenewalPendingReason, WaitsFor: "the moment at which Interlock can delete it, to replace it on request or for its age", Outlook: AtRest,
+		Trail: Renewal,
+	},
 	{Name: interlockv1.WaitingForOtherHooksReason, WaitsFor: "a hook of another owner", Trail: OtherHooks},
 	{Name: interlockv1.PausedReason, WaitsFor: "a person to unpause its Cluster or its owner", Outlook: AtRest, DelaysMaintenance: true, Trail: Pause},
 	{Name: interlockv1.InMaintenanceReason, WaitsFor: "the end of its MachineMaintenance", Quiet: true, Trail: Maintenance},
