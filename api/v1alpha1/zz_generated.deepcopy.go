@@ -1417,6 +1417,11 @@ func (in *Replacement) DeepCopyInto(out *Replacement) {
 		*out = new(bool)
 		**out = **in
 	}
+	if in.MaxAgeSeconds != nil {
+		in, out := &in.MaxAgeSeconds, &out.MaxAgeSeconds
+		*out = new(int32)
+		**out = **in
+	}
 	if in.Canary != nil {
 		in, out := &in.Canary, &out.Canary
 		*out = new(Canary)

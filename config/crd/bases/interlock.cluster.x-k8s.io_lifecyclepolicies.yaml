@@ -923,6 +923,13 @@ spec:
                     maxItems: 256
                     type: array
                     x-kubernetes-list-type: atomic
+                  maxAgeSeconds:
+                    description: |-
+                      maxAgeSeconds replaces Machines that are older, one at a time in each pool, the replacement first. Windows, freezes
+                      and exclusions apply. Absent is no limit.
+                    format: int32
+                    minimum: 60
+                    type: integer
                   maxConcurrentClusters:
                     description: maxConcurrentClusters limits how many of this policy's
                       Clusters roll at once. Absent is no limit.

@@ -137,7 +137,8 @@ spec:
                   type: array
                   x-kubernetes-list-type: atomic
                 reason:
-                  description: reason is what the MachineMaintenances gave as theirs.
+                  description: reason is what the MachineMaintenances gave as theirs,
+                    or who asked for the replacement and why.
                   type: string
                 startedAt:
                   description: startedAt is when the Machine was deleted, or left

@@ -160,17 +160,18 @@ spec:
                 - Manual
                 - Remediation
                 description: runOn lists the causes of deletion for which the hook
-                  runs. A readiness gate ignores it.
+                  runs. Rollout includes Expiry. A readiness gate ignores it.
                 items:
                   description: DeletionCause is why a Machine is being deleted.
                   enum:
                   - Rollout
+                  - Expiry
                   - ScaleDown
                   - Manual
                   - Remediation
                   - ClusterDeletion
                   type: string
-                maxItems: 5
+                maxItems: 6
                 minItems: 1
                 type: array
                 x-kubernetes-list-type: set
