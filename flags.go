@@ -82,17 +82,17 @@ func addFlags(fs *pflag.FlagSet) *options {
 	fs.IntVar(&o.workload.burst, "clustercache-client-burst", 1000, "Burst of requests to each workload cluster.")
 	fs.IntVar(&o.machineConcurrency, "machine-concurrency", 200, "Machines reconciled at once.")
 	fs.IntVar(&o.machineConcurrencyPerCluster, "machine-concurrency-per-cluster", 10,
-		"How many of those may be of one Cluster. It bounds what a silent workload cluster can hold up.")
+		"How many of those may belong to one Cluster, so that one that does not answer cannot block the others.")
 	fs.IntVar(&o.clusterCacheConcurrency, "clustercache-concurrency", 100, "Workload clusters connected to or probed at once.")
 
 	fs.DurationVar(&o.nodeDeadAfter, "node-dead-after", 5*time.Minute, "How long a Node must be unreachable or missing to count as dead.")
 	fs.DurationVar(&o.remoteGracePeriod, "remote-conditions-grace-period", 5*time.Minute,
 		"How long NodeReadyPlusPlus stays True while the workload cluster is unreachable.")
-	fs.IntVar(&o.historyLimit, "history-limit", 500, "Ended Machines and maintenances that each Cluster's MachineHistory keeps. 0 keeps none.")
+	fs.IntVar(&o.historyLimit, "history-limit", 500, "How many removed Machines and maintenances each Cluster's MachineHistory keeps, and how many events. 0 keeps none.")
 	fs.StringSliceVar(&o.deniedRanges, "http-hook-denied-ranges", endpoint.DefaultDeniedRanges, "CIDR ranges that http hooks and promQL checks may not connect to.")
 	fs.BoolVar(&o.useProxy, "http-hook-use-proxy", false, "Send http hooks and promQL checks through the proxy in HTTPS_PROXY, HTTP_PROXY and NO_PROXY.")
 	fs.BoolVar(&o.crossNamespaceWaves, "allow-cross-namespace-waves", false,
-		"Let a policy's replacement.after read the Clusters of other namespaces, and keep proofs for every Cluster that is served.")
+		"Let a policy's replacement.after wait for Clusters of other namespaces. Every Cluster's finished rollouts are then recorded.")
 	return o
 }
 

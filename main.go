@@ -154,8 +154,9 @@ func setUpControllers(ctx context.Context, mgr ctrl.Manager, o *options, guard e
 	}
 	workloads := workload.NewTracker(connections)
 	c, recorder, now := mgr.GetClient(), mgr.GetEventRecorder(interlockv1.Owner), clock.RealClock{}
+	histories := &historycontroller.Reconciler{Client: c, API: mgr.GetAPIReader(), Clock: now, Serves: serves, Limit: o.historyLimit}
 	rollouts := &rolloutcontroller.Reconciler{
-		Client: c, API: mgr.GetAPIReader(), Workloads: workloads, Recorder: recorder, Clock: now,
+		Client: c, API: mgr.GetAPIReader(), Workloads: workloads, Recorder: recorder, Clock: now, History: histories.Record,
 		Options: rolloutcontroller.Options{Serves: serves, Namespace: o.namespace, CrossNamespace: o.crossNamespaceWaves, Guard: guard, NodeDeadAfter: o.nodeDeadAfter},
 	}
 	machines := &machinecontroller.Reconciler{
@@ -174,7 +175,7 @@ func setUpControllers(ctx context.Context, mgr ctrl.Manager, o *options, guard e
 		(&clustercontroller.Reconciler{Client: c, Workloads: workloads, Recorder: recorder, Clock: now, Serves: serves}).SetupWithManager(mgr),
 		(&policycontroller.Reconciler{Client: c, Workloads: workloads, Recorder: recorder, Clock: now, Serves: o.serves}).SetupWithManager(mgr),
 		(&maintenancecontroller.Reconciler{Client: c, Recorder: recorder, Clock: now, Serves: serves}).SetupWithManager(mgr),
-		(&historycontroller.Reconciler{Client: c, API: mgr.GetAPIReader(), Clock: now, Serves: serves, Limit: o.historyLimit}).SetupWithManager(mgr),
+		histories.SetupWithManager(mgr),
 		metrics.RegisterFleet(c, workloads.Unreachable, serves, mgr.Elected()),
 	)
 }

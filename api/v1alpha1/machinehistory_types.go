@@ -2,7 +2,7 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// MachineHistory says what became of a Cluster's Machines and maintenances. It has the Cluster's name, and the Cluster
+// MachineHistory says what became of a Cluster's Machines and rollouts. It has the Cluster's name, and the Cluster
 // owns it. Interlock writes it, and decides nothing by it. It has no status, which clusterctl move would drop.
 //
 // +kubebuilder:object:root=true
@@ -15,6 +15,10 @@ type MachineHistory struct {
 	// +optional
 	// +listType=atomic
 	Entries []HistoryEntry `json:"entries,omitempty"`
+	// events are what happened to the Cluster and its pools, oldest first. The oldest make room for new ones.
+	// +optional
+	// +listType=atomic
+	Events []HistoryEvent `json:"events,omitempty"`
 }
 
 // MachineHistoryList is a list of MachineHistories.
@@ -24,6 +28,68 @@ type MachineHistoryList struct {
 	metav1.TypeMeta `json:",inline"`
 	metav1.ListMeta `json:"metadata,omitempty"`
 	Items           []MachineHistory `json:"items"`
+}
+
+// What a HistoryEvent can be about.
+const (
+	HistoryRolloutStarted  = "RolloutStarted"
+	HistoryRolloutFinished = "RolloutFinished"
+	HistoryRolloutHalted   = RolloutHaltedReason
+	HistoryRolloutPromoted = "RolloutPromoted"
+	HistoryRolloutRetried  = "RolloutRetried"
+	HistoryPaused          = "Paused"
+	HistoryUnpaused        = "Unpaused"
+	HistoryExpedited       = "Expedited"
+	HistoryUnexpedited     = "Unexpedited"
+)
+
+// HistoryEvent is one thing that happened to a Cluster or a pool.
+type HistoryEvent struct {
+	// at is when Interlock saw it.
+	At metav1.Time `json:"at"`
+	// what is RolloutStarted, RolloutFinished, RolloutHalted, RolloutPromoted, RolloutRetried, Paused, Unpaused, Expedited
+	// or Unexpedited.
+	What string `json:"what"`
+	// pool is absent if it is about the whole Cluster.
+	// +optional
+	Pool PoolReference `json:"pool,omitempty,omitzero"`
+	// from is the template that a rollout replaces.
+	// +optional
+	From HistoryTemplate `json:"from,omitempty,omitzero"`
+	// to is the template that it rolls out.
+	// +optional
+	To HistoryTemplate `json:"to,omitempty,omitzero"`
+	// seconds is how long a finished rollout took.
+	// +optional
+	Seconds int64 `json:"seconds,omitempty"`
+	// until is when an expedite is to end.
+	// +optional
+	Until metav1.Time `json:"until,omitempty,omitzero"`
+	// message is the cause of a halt, or what a promotion ended.
+	// +optional
+	Message string `json:"message,omitempty"`
+	// reason says why a person did it, and who. It is their own word: the audit log has the proof.
+	// +optional
+	Reason string `json:"reason,omitempty"`
+}
+
+// HistoryTemplate is what Machines are made from. What is not known is absent.
+type HistoryTemplate struct {
+	// machineSet is the name of the MachineSet that had this template.
+	// +optional
+	MachineSet string `json:"machineSet,omitempty"`
+	// infrastructure is the name of the infrastructure template.
+	// +optional
+	Infrastructure string `json:"infrastructure,omitempty"`
+	// bootstrap is the name of the bootstrap template.
+	// +optional
+	Bootstrap string `json:"bootstrap,omitempty"`
+	// version is that of Kubernetes.
+	// +optional
+	Version string `json:"version,omitempty"`
+	// release is the name by which waves know it.
+	// +optional
+	Release string `json:"release,omitempty"`
 }
 
 // MaintenanceCause is the cause of a HistoryEntry that is about a maintenance.
@@ -36,6 +102,15 @@ type HistoryEntry struct {
 	// node is the name of its Node, if it had one.
 	// +optional
 	Node string `json:"node,omitempty"`
+	// pool is the Machine's owner, or that of its MachineSet.
+	// +optional
+	Pool PoolReference `json:"pool,omitempty,omitzero"`
+	// from is the template that the Machine was made from.
+	// +optional
+	From HistoryTemplate `json:"from,omitempty,omitzero"`
+	// to is the template that took its place in a rollout.
+	// +optional
+	To HistoryTemplate `json:"to,omitempty,omitzero"`
 	// cause is that of the deletion, or Maintenance.
 	Cause string `json:"cause"`
 	// reason is what the MachineMaintenances gave as theirs, or who asked for the replacement and why.

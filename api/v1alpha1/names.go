@@ -56,6 +56,8 @@ const (
 	// all. Interlock removes each once used.
 	PromoteAnnotation      = "interlock.cluster.x-k8s.io/promote"
 	RetryRolloutAnnotation = "interlock.cluster.x-k8s.io/retry-rollout"
+	// RequestReasonAnnotation beside either of those says why, and who asks. Interlock moves it into the history.
+	RequestReasonAnnotation = "interlock.cluster.x-k8s.io/request-reason"
 	// PausedAnnotation on a Cluster starts no drain and stops evictions. Its value is the reason, and may be empty.
 	PausedAnnotation = "interlock.cluster.x-k8s.io/paused"
 	// ExpediteUntilAnnotation on a Cluster has an RFC 3339 time, until which windows, freezes, soaks and waves are ignored,

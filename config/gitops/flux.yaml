@@ -19,13 +19,18 @@ spec:
   - apiVersion: cluster.x-k8s.io/v1beta2
     kind: MachineDeployment
     current: >-
-      status.conditions.all(c, c.type != 'RollingOut' || c.status == 'False') &&
+      status.conditions.exists(c, c.type == 'RollingOut' && c.status == 'False') &&
+      status.conditions.exists(c, c.type == 'Available' && c.status == 'True') &&
       (!has(status.deprecated) || status.deprecated.v1beta1.updatedReplicas == status.replicas)
   - apiVersion: cluster.x-k8s.io/v1beta2
     kind: Cluster
     current: >-
-      status.conditions.all(c, c.type != 'RollingOut' || c.status == 'False') &&
+      status.conditions.exists(c, c.type == 'InfrastructureReady' && c.status == 'True') &&
+      status.conditions.exists(c, c.type == 'ControlPlaneInitialized' && c.status == 'True') &&
+      status.conditions.exists(c, c.type == 'RollingOut' && c.status == 'False') &&
       status.conditions.all(c, c.type != 'TopologyReconciled' || c.status == 'True')
   - apiVersion: controlplane.cluster.x-k8s.io/v1beta2
     kind: KubeadmControlPlane
-    current: status.conditions.all(c, c.type != 'RollingOut' || c.status == 'False')
+    current: >-
+      status.conditions.exists(c, c.type == 'RollingOut' && c.status == 'False') &&
+      status.conditions.exists(c, c.type == 'Available' && c.status == 'True')

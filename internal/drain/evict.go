@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-var errSkipped = errors.New("left alone in this pass")
+var errSkipped = errors.New("not yet tried")
 
 // evict is a pass in the modes Observe, DryRun and Evict. due and plan are from planEvictions.
 func (p *pass) evict(ctx context.Context, pods, due []*corev1.Pod, plan capidrain.EvictionResult) error {
@@ -120,6 +120,8 @@ func (p *pass) reportProgress(result capidrain.EvictionResult) {
 	}
 	// Recreated pods are left out: their names keep changing, and reportRecreated has covered them.
 	p.waitFor(slices.DeleteFunc(result.PodsDeletionTimestampSet, p.isRecreated), leaving)
-	p.waitFor(slices.DeleteFunc(result.PodsToWaitCompletedNow, p.hasToStay), "left to complete")
+	if completing := slices.DeleteFunc(result.PodsToWaitCompletedNow, p.hasToStay); len(completing) > 0 {
+		p.waits = append(p.waits, describeCompleting(completing))
+	}
 	p.waitFor(slices.DeleteFunc(slices.Concat(result.PodsToTriggerEvictionLater, result.PodsToWaitCompletedLater), p.hasToStay), "later in the drain order")
 }

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/capi-interlock/interlock/internal/drain/consent"
 	"github.com/capi-interlock/interlock/internal/lib/text"
 )
 
@@ -23,17 +24,27 @@ func (p *pass) message() string {
 	}
 	parts = append(parts, p.waits...)
 
-	if p.report.OnlyWaits && p.report.Awaits {
-		return strings.Join(parts, "; ")
+	switch message := strings.Join(parts, "; "); {
+	case p.report.Blocked && (!p.report.OnlyWaits || !p.report.Awaits):
+		return strings.TrimSuffix("Drain blocked: "+message, ": ")
+	case message == "":
+		return "pods are being evicted"
+	default:
+		return message
 	}
-	lead := "Draining"
-	if p.report.Blocked {
-		lead = "Drain blocked"
+}
+
+// describeCompleting names the pods that Cluster API's wait-completed leaves to finish, by their owners if they have any.
+func describeCompleting(pods []*corev1.Pod) string {
+	var names []string
+	for _, pod := range pods {
+		name := "pod " + nameOf(pod)
+		if owner := (consent.Wait{Pod: pod}).Owner(); owner != "" {
+			name = owner + " (" + name + ")"
+		}
+		names = append(names, name)
 	}
-	if len(parts) == 0 {
-		return lead
-	}
-	return lead + ": " + strings.Join(parts, "; ")
+	return "waiting for " + text.List(names, maxNames) + " to finish, with no deadline"
 }
 
 func nameOf(obj client.Object) string { return client.ObjectKeyFromObject(obj).String() }

@@ -57,7 +57,7 @@ func (p *pass) rehearse(ctx context.Context, due, later, staying []*corev1.Pod) 
 		return false, err
 	}
 	if refused = append(refused, denied...); len(refused) > 0 {
-		p.waits = append(p.waits, "the Node leaves load balancers, and evictions begin, once all would be allowed")
+		p.waits = append(p.waits, "the Node stays in load balancers until all its pods can be evicted")
 		if until := p.StartedAt.Add(rehearsalTimeout); p.Now.Before(until) {
 			p.recheckBy(until)
 			return false, nil

@@ -59,7 +59,7 @@ func TestPodsThatWait(t *testing.T) {
 		"later pods stay behind it":          {Evict, []client.Object{pod("db", atTwo), pod("disk"), rule("disk", last)}, nil, true, true, "later in the drain order: pod shop/disk"},
 		"earlier ones go before it":          {Evict, []client.Object{pod("web"), pod("disk", atTwo), rule("disk", last)}, []string{"evict web"}, true, false, "shop/disk"},
 		"force spares it":                    {Force, []client.Object{pod("db", atTwo), pod("web")}, []string{"delete web"}, true, false, "shop/db"},
-		"a pod that is left to complete":     {Evict, []client.Object{pod("job", completing)}, nil, false, true, "left to complete"},
+		"a pod that is left to complete":     {Evict, []client.Object{pod("job", completing)}, nil, false, true, "to finish, with no deadline"},
 		"does not stop force":                {Force, []client.Object{pod("job", completing)}, []string{"delete job"}, false, false, "by force"},
 		"unless it asks to stay":             {Force, []client.Object{pod("job", completing, undisturbed)}, nil, true, true, "do-not-disrupt"},
 		"a survey waits for any":             {Survey, []client.Object{pod("db", atTwo), pod("web")}, nil, true, true, "shop/db"},

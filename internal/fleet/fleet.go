@@ -67,10 +67,22 @@ type Member struct {
 	Excluded, OverCap bool
 }
 
-// NewMember fills in the fields that need only the Machine itself.
+// NewMember fills in the fields that need only the Machine itself. Its Owner may still be a MachineDeployment's MachineSet.
 func NewMember(machine *clusterv1.Machine) *Member {
 	stored, err := record.Read[record.Machine](machine)
-	return &Member{Machine: machine, Record: stored, Stage: stage.Of(machine, err != nil)}
+	m := &Member{Machine: machine, Record: stored, Stage: stage.Of(machine, err != nil), Owner: controllerOf(machine)}
+	if stored.SetAside != nil {
+		m.Owner = stored.SetAside.Owner
+	}
+	return m
+}
+
+// OwnerOf returns the Owner of a MachineSet's Machines: its MachineDeployment, or else the MachineSet itself.
+func OwnerOf(set *clusterv1.MachineSet) record.Owner {
+	if deployment := controllerOf(set); deployment.Kind == machineDeploymentKind {
+		return deployment
+	}
+	return record.Owner{Kind: machineSetKind, Name: set.Name}
 }
 
 // NodeName is the name of the Machine's Node, or empty if it has none yet.
@@ -95,15 +107,11 @@ func New(objects Objects) *Fleet {
 		m := NewMember(&objects.Machines[i])
 		machine, stored := m.Machine, m.Record
 		m.Policies = objects.Policies.Governing(objects.Cluster, machine, stored)
-		m.Owner = controllerOf(machine)
-		if set := sets[m.Owner.Name]; set != nil && m.Owner.Kind == machineSetKind {
-			m.Set = set
-			if deployment := controllerOf(set); deployment.Kind == machineDeploymentKind {
-				m.Owner = deployment
-			}
+		if direct := controllerOf(machine); direct.Kind == machineSetKind {
+			m.Set = sets[direct.Name]
 		}
-		if stored.SetAside != nil {
-			m.Owner = stored.SetAside.Owner
+		if m.Set != nil && stored.SetAside == nil {
+			m.Owner = OwnerOf(m.Set)
 		}
 		f.Members = append(f.Members, m)
 	}

@@ -31,8 +31,8 @@ func IsPoolKind(kind string) bool {
 type Pool struct {
 	Owner record.Owner
 	Kind  strategy.Kind
-	// Desired is its spec.replicas. MaxUnavailable is set for a rolling update.
-	Desired, MaxUnavailable int
+	// Desired is its spec.replicas. MaxSurge and MaxUnavailable are set for a rolling update.
+	Desired, MaxSurge, MaxUnavailable int
 	// Due is set when the owner is about to create a Machine and has room for it.
 	Due bool
 	// Members are the Machines that the owner sees, deleting ones included.
@@ -114,10 +114,10 @@ func (p *Pool) applyStrategy(deployment *clusterv1.MachineDeployment, sets []*cl
 	if !mdutil.IsRollingUpdate(deployment) || deployment.Spec.Replicas == nil {
 		return
 	}
-	p.Kind, p.MaxUnavailable = strategy.Rolling, int(mdutil.MaxUnavailable(*deployment))
+	p.Kind, p.MaxSurge, p.MaxUnavailable = strategy.Rolling, int(mdutil.MaxSurge(*deployment)), int(mdutil.MaxUnavailable(*deployment))
 
 	surge := strategy.Surge{
-		Desired: p.Desired, MaxSurge: int(mdutil.MaxSurge(*deployment)), Paused: ptr.Deref(deployment.Spec.Paused, false),
+		Desired: p.Desired, MaxSurge: p.MaxSurge, Paused: ptr.Deref(deployment.Spec.Paused, false),
 	}
 	for _, set := range sets {
 		surge.Sets = append(surge.Sets, strategy.Set{

@@ -81,7 +81,7 @@ func (l *lifecycle) setServiceConditions() {
 	case l.node.Spec.Unschedulable:
 		notSchedulable = interlockv1.CordonedReason
 	case ready.Status == metav1.ConditionTrue && readiness.HasTaint(l.node, interlockv1.RolloutTaint):
-		notSchedulable, whyNotSchedulable = interlockv1.ClosedReason, "it takes no new pods while its template is halted or unproven"
+		notSchedulable, whyNotSchedulable = interlockv1.ClosedReason, "it takes no new pods while its rollout is halted, or waits for a wave or another pool"
 	}
 	deleted := l.deletionDrain().started()
 	if deleted {

@@ -129,7 +129,7 @@ func (d *deletion) continueDrain() *stepResult {
 	}
 	switch {
 	case s != nil && giveUp && s.err.is(Unreachable):
-		d.abandonPods("The drain timed out unchecked: " + unreachable)
+		d.abandonPods("The drain timed out while the Node could not be checked: " + unreachable)
 	case s != nil:
 		return d.reportStoppedDrain(s)
 	case report.Empty:

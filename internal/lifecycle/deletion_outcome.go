@@ -121,7 +121,7 @@ func (d *deletion) reportDrain(hold *Hold) {
 		d.setCondition(condition, statusOf(state == drainSucceeded), d.progress.Outcome, d.progress.OutcomeMessage)
 	case hold != nil && hold.Reason == interlockv1.WaitingForClusterAPIReason:
 		d.setCondition(condition, metav1.ConditionFalse, interlockv1.DrainingReason,
-			"Cluster API drains, and Interlock checks after it. "+conditions.GetMessage(d.machine, clusterv1.MachineDeletingCondition))
+			"Cluster API drains the Node, and Interlock then checks that it is empty. "+conditions.GetMessage(d.machine, clusterv1.MachineDeletingCondition))
 	case state == drainRunning:
 		// Keep what the last pass has set.
 	case d.record.Maintenance != nil && d.inService():

@@ -94,6 +94,6 @@ func (d *deletion) giveTurnBack() *stepResult {
 	p.StandsBy = false
 	pods := d.record.Pods
 	d.record.Pods = record.Pods{NoticeOf: pods.NoticeOf, NoticedAt: pods.NoticedAt, GaveUpSlot: pods.GaveUpSlot && d.record.Maintenance != nil}
-	d.warningEvent("DrainStopped", "This Node is not drained any further, and takes pods again: %s", d.Rollout.Why.Message)
+	d.warningEvent("DrainStopped", "The drain is stopped, and this Node takes pods again: %s", d.Rollout.Why.Message)
 	return &stepResult{hold: unchanged}
 }

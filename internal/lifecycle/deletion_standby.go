@@ -31,7 +31,7 @@ func (d *deletion) standBy() *stepResult {
 		return nil
 	}
 	d.standsBy = true
-	return holding(d.Rollout.Why.Reason, "it is drained, and stands by in case its pods have to come back: "+d.Rollout.Why.Message)
+	return holding(d.Rollout.Why.Reason, "it is drained, and keeps its instance in case its pods have to come back: "+d.Rollout.Why.Message)
 }
 
 // keepInstanceWhileHalted holds a Machine that was past its drain hook at a halt, unless its owner needs it gone.
@@ -41,7 +41,7 @@ func (d *deletion) keepInstanceWhileHalted() *stepResult {
 		return nil
 	}
 	d.standsBy = true
-	return holding(interlockv1.RolloutHaltedReason, "it is drained for good, but keeps its instance: "+d.Rollout.Why.Message)
+	return holding(interlockv1.RolloutHaltedReason, "its drain cannot be undone, but it keeps its instance: "+d.Rollout.Why.Message)
 }
 
 // isOfCanary goes by the verdict too, since a canary for some of a pool's Machines holds for all.

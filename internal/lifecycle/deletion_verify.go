@@ -79,7 +79,7 @@ func (d *deletion) waitUntilReady(workloads []record.WorkloadRef) *stepResult {
 	d.stuckOn = shortfall.Failing.Nodes
 	d.requeueAt(shortfall.RecheckAt)
 	return holding(interlockv1.WaitingForWorkloadsReason, fmt.Sprintf(
-		"After the drain that began at %s, %s. To go on, mend that or roll back. Turning off the policy's drain.waitForWorkloads ends the instance regardless", text.Time(started), shortfall.Message))
+		"After the drain that began at %s, %s. To go on, fix that or roll back. Turning off the policy's drain.waitForWorkloads ends the instance regardless", text.Time(started), shortfall.Message))
 }
 
 // drainLatePods looks at a drained Node again, and drains it again if pods have landed there.

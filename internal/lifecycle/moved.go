@@ -29,7 +29,7 @@ func (l *lifecycle) undoMovedDeletion() *stepResult {
 	delete(l.machine.Annotations, interlockv1.DrainCompleteAnnotation)
 	l.record.Deletion, l.record.Hooks = nil, nil
 	l.keepPodWaitsAfterMove()
-	l.warningEvent("DeletionUndone", "The Machine was deleting when it was moved here, and arrived alive. Its progress is reset")
+	l.warningEvent("DeletionUndone", "clusterctl move has undone the deletion of this Machine. If it is deleted again, its hooks and drain start from the beginning")
 	return nil
 }
 

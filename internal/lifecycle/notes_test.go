@@ -40,5 +40,5 @@ func TestNoEventSpeaksOfAConditionsStatus(t *testing.T) {
 	s := newScene(t).then(emptied)
 	l := newLifecycle(s.Facts)
 	l.setCondition(interlockv1.HeldCondition, metav1.ConditionFalse, interlockv1.ReleasedReason, "")
-	NewWithT(t).Expect(l.transitions()).To(ConsistOf(HaveField("Message", "Interlock holds the Machine no longer")))
+	NewWithT(t).Expect(l.transitions()).To(ConsistOf(HaveField("Message", "Interlock no longer holds the Machine")))
 }

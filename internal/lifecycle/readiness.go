@@ -154,7 +154,7 @@ func (l *lifecycle) reportVerdict(verdict readiness.Verdict) *stepResult {
 	if verdict.Passed && l.Rollout.Abandoned {
 		// Make it unavailable, so that its owner deletes it first and does not count it as capacity.
 		verdict.Passed, verdict.Reason = false, interlockv1.AbandonedReason
-		verdict.Message = "its template was " + l.Rollout.TaintValue + ", and its pool has left it. It takes no pods, and is to be replaced"
+		verdict.Message = "it runs a template that was " + l.Rollout.TaintValue + ", and has since been rolled back or changed. It takes no pods, and will be replaced"
 	}
 	remedy, s := l.remediate(verdict.Reason == interlockv1.GatesTimedOutReason)
 	if s == nil && verdict.Passed && !conditions.IsTrue(l.Machine, interlockv1.NodeReadyPlusPlusCondition) {

@@ -66,8 +66,8 @@ func (d *deletion) setAsideIfBlockingRollback(*Hold) *stepResult {
 		return s
 	}
 	d.setAside(decision.SetAside)
-	d.warningEvent("ClearingTheWay", "Its drain waits for pods that fail on, or do not fit, Node %s, which is to go. So that that can be replaced, "+
-		"this Machine gives up its place and its drain slot", text.List(d.progress.StuckOn, 3))
+	d.warningEvent("ClearingTheWay", "Its drain waits for pods that fail on, or do not fit, Node %s, which is to be removed. To make room for that, "+
+		"this Machine no longer counts for its pool or against maxConcurrentDrains", text.List(d.progress.StuckOn, 3))
 	return d.restoreLabels()
 }
 

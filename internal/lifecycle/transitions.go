@@ -28,7 +28,7 @@ var otherEvents = map[string]hold.Event{
 var defaultEventMessages = map[string]string{
 	interlockv1.NodeReadyPlusPlusCondition: "The Node has passed its gates",
 	interlockv1.DrainingSucceededCondition: "The Node is drained",
-	interlockv1.HeldCondition:              "Interlock holds the Machine no longer",
+	interlockv1.HeldCondition:              "Interlock no longer holds the Machine",
 }
 
 // transitions returns an event for each reason that differs from the stored one, and the length of a hold that has

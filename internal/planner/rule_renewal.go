@@ -30,7 +30,7 @@ func (p *planner) renewal(m *Machine) *Decision {
 	}
 	pool.hasOlderExpired = true
 	if unrest := p.unrest(m); unrest != "" {
-		return renewalPending("it has expired, and is replaced once %s is at rest: %s", m.Owner, unrest)
+		return renewalPending("it has expired, and is replaced once %s is stable: %s", m.Owner, unrest)
 	}
 	return cmp.Or(WaitForWindow(m.Rules.Schedules, p.now), p.slotForRenewal(m))
 }
@@ -65,7 +65,7 @@ func (p *planner) unrest(m *Machine) string {
 	case !m.good() || m.Unavailable:
 		return "this Machine " + cmp.Or(m.Problem, "is not Available")
 	case pool.Warning != "":
-		return "it may make no Machine while the control plane is upgraded"
+		return "it cannot create Machines while the control plane is upgraded"
 	default:
 		return p.unrestOfOthers(m)
 	}
@@ -108,6 +108,10 @@ func (p *planner) replacementFirst(m *Machine) *Decision {
 	}
 	if held := p.comingReplacement(m); held != nil || siblings.stayingAndServing >= pool.Desired {
 		return held
+	}
+	// In a rollout, its place may be what keeps the owner from replacing a broken Machine.
+	if m.SetAside == stage.NotAside {
+		return setAside(m)
 	}
 	if broken := siblings.broken.first(); broken != nil {
 		return waitFor(broken.Name, "%s cannot spare this Machine while %s %s. To go on, fix or delete that one", m.Owner, broken.Name, broken.Problem)

@@ -26,7 +26,7 @@ The exit status is 1 if something is left, and running it again is safe.`,
 		Args:    cobra.NoArgs,
 		RunE:    e.connected(func(ctx context.Context, _ []string) error { return e.cleanup(ctx, options) }),
 	}
-	command.Flags().BoolVar(&options.dryRun, "dry-run", false, "Only say what would be removed")
+	command.Flags().BoolVar(&options.dryRun, "dry-run", false, "Only list what would be removed")
 	command.Flags().BoolVarP(&options.yes, "yes", "y", false, "Do not ask")
 	command.Flags().BoolVar(&options.force, "force", false, "Go ahead although a manager is running, such as another namespace's")
 	e.addAllNamespaces(command)

@@ -34,7 +34,7 @@ func (e *env) maintainCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "maintain MACHINE|NODE",
 		Short:   "Take a Machine out of service without deleting it",
-		Long:    "Cordon and drain a Machine's Node, by creating a MachineMaintenance. Run again, it updates that.\n`resume` brings it back.",
+		Long:    "Cordon and drain a Machine's Node, by creating a MachineMaintenance. Run it again to update that.\n`resume` brings it back.",
 		Example: "  kubectl interlock maintain workers-abc12 --reason firmware --for 2h --wait",
 		Args:    cobra.ExactArgs(1),
 
@@ -46,7 +46,7 @@ func (e *env) maintainCommand() *cobra.Command {
 	flags.StringVar(&o.spec.Reason, "reason", "", "Why, for others to read")
 	flags.BoolVar(&o.cordonOnly, "cordon-only", false, "Leave the pods running")
 	flags.StringVar(&o.spec.ExceptTolerating, "except-tolerating", "",
-		"Leave running, and stay open to, pods that tolerate the maintenance taint with this value")
+		"Do not cordon, but taint with this value. Pods that tolerate it may stay and be scheduled")
 	flags.StringVar(&o.start, "start", "", "When to begin, such as 2027-01-09T21:00:00Z (default now)")
 	flags.DurationVar(&o.expected, "for", 0, "How long until it is reported as overdue")
 	flags.StringVar(&o.podSelector, "pod-selector", "", "Evict only the pods with these labels")

@@ -27,8 +27,8 @@ func (e *env) planCommand() *cobra.Command {
 	var strict bool
 	command := &cobra.Command{
 		Use:   "plan [CLUSTER] [-f FILE]",
-		Short: "Say what a rollout would run into, without changing anything",
-		Long: `Say what a rollout would run into if it began now, under today's policies and those in the files.
+		Short: "Show what would block or delay a rollout, without changing anything",
+		Long: `Show what would block or delay a rollout if it began now, under today's policies and those in the files.
 The exit status is 0 if nothing would block it, 1 if something would, and 2 if something could not be checked.`,
 		Example: "  kubectl interlock plan prod\n  kubectl interlock plan -f policy.yaml",
 		Args:    cobra.MaximumNArgs(1),

@@ -29,9 +29,9 @@ func (e *env) replaceCommand() *cobra.Command {
 	var o replaceOptions
 	command := &cobra.Command{
 		Use:   "replace MACHINE|NODE",
-		Short: "Replace one Machine, the replacement first",
-		Long: `Have a Machine's owner make another, and drain and remove this one once that has passed. It waits for no window or
-freeze. It takes the right to delete the Machine, and cannot be undone once the Machine is deleting.`,
+		Short: "Replace one Machine, starting its replacement first",
+		Long: `Replace a Machine. Its Node keeps serving until the new one has passed its gates, and is then drained and removed.
+Windows and freezes do not apply. You need the right to delete the Machine. Once it is deleting, this cannot be undone.`,
 		Example: `  kubectl interlock replace workers-abc12 --reason "bad disk" --wait
   kubectl interlock replace workers-abc12 --keep --reason INC-7    # for forensics`,
 		Args: cobra.ExactArgs(1),

@@ -66,7 +66,7 @@ If a check holds or has halted the rollout, it asks first. What that check found
 		}),
 	}
 	command.Flags().BoolVar(&overrule, "overrule", false, "Do not ask before overruling a check or a halt")
-	command.Flags().StringVar(&request.reason, "reason", "", "Why, for the event on the Cluster")
+	command.Flags().StringVar(&request.reason, "reason", "", "Why, for the event and the history")
 	return command
 }
 
@@ -109,16 +109,17 @@ func (e *env) request(ctx context.Context, arg string, request rolloutRequest) e
 		}
 	}
 
-	cluster := f.Cluster.DeepCopy()
+	cluster, signed := f.Cluster.DeepCopy(), e.signed(ctx, request.reason)
 	if pending, asked := cluster.Annotations[request.annotation]; asked {
 		names = append(names, rollout.ParseRequest(pending).Pools...)
 	}
 	slices.Sort(names)
 	metav1.SetMetaDataAnnotation(&cluster.ObjectMeta, request.annotation, strings.Join(slices.Compact(names), ","))
+	metav1.SetMetaDataAnnotation(&cluster.ObjectMeta, interlockv1.RequestReasonAnnotation, signed)
 	if err := e.client.Patch(ctx, cluster, client.MergeFrom(f.Cluster)); err != nil {
 		return err
 	}
-	e.leaveEvent(ctx, cluster, corev1.EventTypeNormal, request.done, fmt.Sprintf("%s %s: %s", request.done, text.List(told, 5), e.signed(ctx, request.reason)))
+	e.leaveEvent(ctx, cluster, corev1.EventTypeNormal, request.done, fmt.Sprintf("%s %s: %s", request.done, text.List(told, 5), signed))
 	if err := wait.PollUntilContextTimeout(ctx, refreshInterval/5, takenWithin, true, func(ctx context.Context) (bool, error) {
 		fresh := &clusterv1.Cluster{}
 		err := e.client.Get(ctx, client.ObjectKeyFromObject(cluster), fresh)

@@ -65,7 +65,7 @@ func newRoot(e *env) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "kubectl-interlock",
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl interlock"},
-		Short:         "See and steer what Interlock does to Cluster API's Machines",
+		Short:         "Show what Cluster API's rollouts wait for, and pause, approve or override them",
 		Version:       version.Get(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -86,7 +86,7 @@ func newRoot(e *env) *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Look", e.statusCommand(), e.whyCommand(), e.historyCommand(), e.waitCommand(), e.workloadCommand())
+	group("Inspect", e.statusCommand(), e.whyCommand(), e.historyCommand(), e.waitCommand(), e.workloadCommand())
 	group("Check beforehand", e.planCommand(), e.validateCommand())
 	group("In an emergency", e.pauseCommand(), e.unpauseCommand(), e.expediteCommand())
 	group("Act", e.approveCommand(), e.promoteCommand(), e.retryCommand(), e.releaseCommand(), e.replaceCommand(), e.maintainCommand(), e.resumeCommand(), e.cleanupCommand())

@@ -10,8 +10,10 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/fleet/load"
 	"github.com/capi-interlock/interlock/internal/lib/lease"
@@ -53,7 +55,7 @@ func (e *env) statusCommand() *cobra.Command {
 		}),
 	}
 	command.Flags().BoolVarP(&watch, "watch", "w", false, "Keep showing changes")
-	command.Flags().BoolVar(&all, "all", false, "List every Cluster and Machine, however many stand alike")
+	command.Flags().BoolVar(&all, "all", false, "List every Cluster and Machine, without folding any into a count")
 	e.addAllNamespaces(command)
 	e.addOutput(command)
 	return command
@@ -71,11 +73,12 @@ func (e *env) statusFunc(ctx context.Context, fleets []*fleet.Fleet, args []stri
 			namespaces[namespace.Name] = namespace.Labels
 		}
 	}
-	leases := e.leases(ctx)
+	leases, histories := e.leases(ctx), e.histories(ctx)
 	return func(fleets []*fleet.Fleet) view.Status {
 		status := view.StatusOf(fleets, e.clock.Now())
 		for i, f := range fleets {
 			status.Clusters[i].Unattended = view.Unattended(f, leases(), e.clock.Now())
+			status.Clusters[i].AddEstimates(f, func() []interlockv1.HistoryEntry { return histories(client.ObjectKeyFromObject(f.Cluster)) }, e.clock.Now())
 		}
 		if len(args) == 0 {
 			status.Waves = view.WavesOf(fleets, namespaces)
@@ -94,6 +97,20 @@ func (e *env) leases(ctx context.Context) func() lease.Set {
 			readAt = e.clock.Now()
 		}
 		return leases
+	}
+}
+
+// histories returns a function that reads a Cluster's history, at most every 15 seconds. It finds none on an error.
+func (e *env) histories(ctx context.Context) func(cluster client.ObjectKey) []interlockv1.HistoryEntry {
+	read := cache.NewExpiring()
+	return func(cluster client.ObjectKey) []interlockv1.HistoryEntry {
+		if entries, found := read.Get(cluster); found {
+			return entries.([]interlockv1.HistoryEntry)
+		}
+		var history interlockv1.MachineHistory
+		_ = e.client.Get(ctx, cluster, &history)
+		read.Set(cluster, history.Entries, 15*time.Second)
+		return history.Entries
 	}
 }
 

@@ -19,7 +19,7 @@ func (e *env) validateCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "validate -f FILE",
 		Short: "Check policies, hooks and maintenances without a cluster",
-		Long: `Say what the API server and Interlock's webhook would say to creating each object. Other kinds are skipped.
+		Long: `Validate each object as the API server and Interlock's webhook would on creation. Other kinds are skipped.
 The exit status is 1 if any is invalid.`,
 		Example: "  kubectl interlock validate -f policy.yaml\n  kustomize build . | kubectl interlock validate -f -",
 		RunE: func(command *cobra.Command, args []string) error {

@@ -29,7 +29,7 @@ func (e *env) waitCommand() *cobra.Command {
 		Short: "Wait until the rollouts of a Cluster, or of many, are complete",
 		Long: `Wait until every pool of the Clusters has its replicas, up to date and passed. Excluded Machines may remain.
 The exit status is 1 as soon as a rollout stalls: a canary has halted it, gates or a drain have timed out, a hook has
-failed or is missing, or its wave cannot come.`,
+failed or is missing, or an earlier wave cannot finish.`,
 		Example: "  kubectl apply -f cluster.yaml && kubectl interlock wait prod --timeout 2h\n  kubectl interlock wait -A -l ring=canary",
 		Args:    cobra.MaximumNArgs(1),
 

@@ -20,9 +20,9 @@ import (
 func (e *env) whyCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "why MACHINE|NODE|POOL|CLUSTER",
-		Short: "Follow a wait down to its cause, and say how to end it",
-		Long: `Follow a Machine's wait down to its cause, and say how to end it. For a pool or a Cluster, start at the Machine
-that is nearest to the cause. For a Machine that is gone, tell what became of it.`,
+		Short: "Explain why a Machine, pool or Cluster is waiting, and what to do",
+		Long: `Explain why a Machine is waiting, down to the pod or budget at fault, and print commands that end the wait.
+For a pool or a Cluster, it picks the Machine that holds the others up. For a removed Machine, it shows the history.`,
 		Example: "  kubectl interlock why prod\n  kubectl interlock why machinedeployment/workers\n  kubectl interlock why workers-abc12",
 		Args:    cobra.ExactArgs(1),
 

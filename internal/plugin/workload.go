@@ -16,7 +16,7 @@ func (e *env) workloadCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "workload CLUSTER -- KUBECTL-ARGUMENTS",
 		Short: "Run kubectl on a workload cluster",
-		Long: `Run kubectl with the kubeconfig in the Cluster's Secret, which is an administrator's. It is kept in a private file until
+		Long: `Run kubectl with the kubeconfig in the Cluster's Secret, which is an administrator's. The kubeconfig is in a private file until
 kubectl ends. Flags before -- are for the management cluster, and those after it for the workload cluster.`,
 		Example: "  kubectl interlock workload prod -- get pods -A",
 		Args: func(command *cobra.Command, args []string) error {

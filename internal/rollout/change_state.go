@@ -32,9 +32,9 @@ var changeStateMessages = map[changeState]string{
 	halted:    "has halted on it. To go on, ship a fix or roll back, or retry or promote it there",
 	paused:    "is paused. To go on, unpause it",
 	unseen:    "has no record of its rollouts: no manager that serves it knows of this wave. To go on, start that one with --allow-cross-namespace-waves",
-	withdrawn: "left it before its soak was over. To go on, ship what runs there now",
-	lacking:   "has not been given it. To go on, ship it there",
-	unchecked: "runs it, but its canary's checks do not pass or are not read. To go on, see its status, and mend what they report",
+	withdrawn: "left it before its soak was over. To go on, apply here what runs there now",
+	lacking:   "has not been given it. To go on, apply the same change there",
+	unchecked: "runs it, but its canary's checks do not pass or are not read. To go on, see its status, and fix what they report",
 	rolling:   "has yet to finish rolling to it",
 }
 

@@ -92,7 +92,7 @@ func (r *run) readChecks() {
 		switch {
 		case slices.Contains(p.Overruled, name):
 			reading = Reading{
-				Result: interlockv1.CheckOverruled, Message: "since a promotion, it is not asked",
+				Result: interlockv1.CheckOverruled, Message: "it is skipped, because the pool was promoted past it",
 				At: r.Now, FreshUntil: r.Now.Add(FreshFor), NextAt: r.Now.Add(Interval),
 			}
 		case r.count(lacksNodeName) == 0:

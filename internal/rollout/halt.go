@@ -91,7 +91,7 @@ func (r *run) letHaltedMachinesGoFirst() {
 	r.pace.RemovingHalted = r.count(func(m *Machine) bool { return r.isOfHaltedRevision(m) && !m.Stage.Deleting() && !m.Excluded }) > 0
 	rolling := !r.pool.OnDelete && !r.pool.Change.ControlPlane
 	if r.pace.RemovingHalted && rolling && r.pace.Turns > 0 && !r.pace.NeedsNewNode {
-		r.pace.Step, r.pace.Turns = holding(interlockv1.SoakingReason, "the Machines of the halted template go before the canary's"), 0
+		r.pace.Step, r.pace.Turns = holding(interlockv1.SoakingReason, "the Machines of the halted template are removed before the canary begins"), 0
 	}
 }
 

@@ -35,7 +35,7 @@ func (c *cluster) updatePlace() {
 		limit := cmp.Or(full, r.pool.Rules.ClusterLimits[0])
 		r.pace.LimitingPolicy = limit.Policy
 		r.pace.ClusterLimit = holding(interlockv1.WaitingForClusterReason,
-			"policy %s lets %d of its Clusters roll at once, and this one waits for a place. To go on sooner, raise maxConcurrentClusters", limit.Policy, limit.Limit)
+			"policy %s lets %d of its Clusters roll at once, and this one waits for one of those to finish. To go on sooner, raise maxConcurrentClusters", limit.Policy, limit.Limit)
 		if r.needsPlace(false) {
 			r.waitFor(wait{Hold: r.pace.ClusterLimit})
 		}

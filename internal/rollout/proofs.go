@@ -70,7 +70,7 @@ func (c *cluster) prove(r *run) {
 		proof.Pools = append(slices.Clone(proof.Pools), r.pool.Owner)
 	}
 	c.out.Record.Proofs = append(proofs, proof)
-	if r.record.Replaces {
+	if r.record.Replaces && (len(r.pool.Rules.Waves) > 0 || len(c.Directory.SoaksAfter(c.Peer)) > 0) {
 		r.addEvent(false, "ChangeProven", "has finished rolling to "+proof.Describe())
 	}
 }

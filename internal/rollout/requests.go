@@ -44,10 +44,10 @@ func (r *run) takeRequests() {
 	case r.Promote.Names(r.pool.Owner) && (halted || CanPromote(waiting.Reason)):
 		r.overruleChecks()
 		p.Passed = max(p.Passed, p.Allowed)
-		r.addEvent(false, "RolloutPromoted", "was promoted by hand, from "+waiting.Reason)
+		r.addEvent(false, interlockv1.HistoryRolloutPromoted, "was promoted by hand, from "+waiting.Reason).ForHistory = "ended " + waiting.Reason
 	case r.Retry.Names(r.pool.Owner) && halted:
 		p.RetriedAt, p.Deaths.Died = r.timestamp(), nil
-		r.addEvent(false, "RolloutRetried", "is no longer halted, and its checks judge it again")
+		r.addEvent(false, interlockv1.HistoryRolloutRetried, "is no longer halted, and its checks run again").ForHistory = "lifted the halt"
 	default:
 		return
 	}

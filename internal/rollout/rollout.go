@@ -8,6 +8,7 @@ package rollout
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -41,6 +42,8 @@ type Event struct {
 	Pool            record.Owner
 	Warning         bool
 	Reason, Message string
+	// ForHistory is set if the Cluster's history is to keep the event, and is its message there.
+	ForHistory string
 }
 
 // Advance moves each of the Cluster's rollouts as far as it can go now. It does not modify its input.
@@ -224,7 +227,10 @@ func (r *run) recordWait() {
 	if before != nil && before.Reason == now.Reason {
 		now.Since, now.StallsAt = before.Since, before.StallsAt
 	} else if now.Reason != interlockv1.SoakingReason {
-		r.addEvent(now.Reason == interlockv1.RolloutHaltedReason, now.Reason, "waits: "+now.Message)
+		halted := now.Reason == interlockv1.RolloutHaltedReason
+		if event := r.addEvent(halted, now.Reason, "waits: "+now.Message); halted {
+			event.ForHistory = strings.TrimSuffix(now.Message, ". "+haltAdvice)
+		}
 	}
 	switch {
 	case r.wait.needsPerson && (now.StallsAt.IsZero() || now.StallsAt.After(r.Now)):
@@ -237,8 +243,10 @@ func (r *run) recordWait() {
 	r.record.Wait = now
 }
 
-func (r *run) addEvent(warning bool, reason, news string) {
-	r.out.Events = append(r.out.Events, Event{r.pool.Owner, warning, reason, r.pool.Owner.String() + " " + news})
+// addEvent returns the event, which can be changed until the next is added.
+func (r *run) addEvent(warning bool, reason, news string) *Event {
+	r.out.Events = append(r.out.Events, Event{Pool: r.pool.Owner, Warning: warning, Reason: reason, Message: r.pool.Owner.String() + " " + news})
+	return &r.out.Events[len(r.out.Events)-1]
 }
 
 // timestamp is Now in whole seconds, as the API server stores it.

@@ -33,6 +33,8 @@ type scene struct {
 	*site
 	// blind is why no wave can be seen.
 	blind error
+	// announced has the reason of each event so far.
+	announced []string
 }
 
 // site is one Cluster, with what its checks say and its last Outcome.
@@ -107,6 +109,9 @@ func failsToRemoveRequests(s *scene) {
 	owner := &clusterv1.Cluster{}
 	given, _ := json.Marshal(s.Cluster.Record.Objects(owner))
 	s.Outcome = Advance(s.Cluster)
+	for _, event := range s.Events {
+		s.announced = append(s.announced, event.Reason)
+	}
 	g := NewWithT(s.t)
 	g.Expect(json.Marshal(s.Cluster.Record.Objects(owner))).To(Equal(given), "Advance has changed its input")
 	stored, _ := json.Marshal(s.Record.Objects(owner))

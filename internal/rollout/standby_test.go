@@ -68,7 +68,7 @@ func TestTheOldNodeStaysUntilItsStepHasPassed(t *testing.T) {
 			expect(holds("m2", soaks, "soaks until 2026-03-06T13:30")),
 		"nor does a larger step": when(standingBy, watched(30*time.Minute), surges, canary(stepOf("2", time.Hour, false)), looks, at("m2", stage.Leaving), looks, emptied("m2")).
 			expect(holds("m3", soaks, "soaks until 2026-03-06T13:30")),
-		"it would keep a fix from the halted Machines": when(fixed).expect(holds("m1", soaks, "halted template go before")),
+		"it would keep a fix from the halted Machines": when(fixed).expect(holds("m1", soaks, "halted template are removed before")),
 		"so those go first":                            when(fixed, at("m5", stage.Waiting)).expect(lets("m1"), lets("m5")),
 	})
 }

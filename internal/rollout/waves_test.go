@@ -187,3 +187,14 @@ func TestPauseAndExpedite(t *testing.T) {
 		"a pause gives its place up":  when(rolling, isPaused).expect(of(func(s *scene) *interlockv1.ClusterPlace { return s.Record.Place }, BeNil())),
 	})
 }
+
+func TestAProofIsAnnouncedOnlyWhereAWaveIsSet(t *testing.T) {
+	announces := func(want bool) types.GomegaMatcher {
+		return of(func(s *scene) bool { return slices.Contains(s.announced, "ChangeProven") }, want)
+	}
+	tell(t, map[string]story{
+		"no wave":                when(proves("v2")).expect(announces(false)),
+		"a wave waits for it":    when(in("later", follows("pro", 0)), proves("v2")).expect(announces(true)),
+		"it is in the last wave": when(follows("dev", 0), in("dev", proves("v2")), func(s *scene) { s.announced = nil }, proves("v2")).expect(announces(true)),
+	})
+}

@@ -1,4 +1,4 @@
-// Package docs checks the manual's links, and its map of the source.
+// Package docs checks the manual's links, its map of the source, and the patch for Flux that it hands out.
 package docs
 
 import (

@@ -98,7 +98,7 @@ func TestAReleasedDrainEndsWithItsJob(t *testing.T) {
 	name := e.servingMachine("a")
 	job := e.awaitedPodOn(name)
 	e.must(e.DeleteMachine(e.ctx, name))
-	e.Eventually(e.machine(name)).Should(beHeld(interlockv1.DrainingReason, "left to complete"))
+	e.Eventually(e.machine(name)).Should(beHeld(interlockv1.DrainingReason, "to finish, with no deadline"))
 	e.Expect(e.admin().interlock("release", name, "--yes")).To(exitWith(0))
 	e.Eventually(e.machine(name)).Should(haveCondition(clusterv1.MachineDeletingCondition, metav1.ConditionTrue, clusterv1.MachineDeletingDrainingNodeReason))
 	e.must(e.Workload.EndPod(e.ctx, job, 0, ""))

@@ -84,6 +84,8 @@ func TestAFixAfterAHaltWaitsForItsStepsButTheBadNodesDoNot(t *testing.T) {
 	e.Eventually(e.servingNodes(pool)).Should(ConsistOf(old))
 	e.Eventually(e.appPods).Should(beReadyOn(2, old...))
 	e.Expect(e.Terminations()).To(BeEmpty())
+	e.Eventually(func() outcome { return e.admin().interlock("why", "workers") }).Should(exitWith(0, "none of those that failed is left"))
+	e.Expect(e.admin().paste(e.admin().suggestion(e.deletingMachine(), "get events"))).To(exitWith(0))
 
 	t.Log("the halt comes back from its Machines if its MachineRollout is lost")
 	e.Eventually(pool.Machines).WithArguments(e.ctx).Should(ContainElement(

@@ -161,6 +161,9 @@ func TestBadControlPlaneImageCostsNoMember(t *testing.T) {
 	e.Expect(e.settledMembers()).To(ConsistOf(old))
 	e.Eventually(e.machine(old)).ShouldNot(beHeld(""))
 	e.Eventually(latest(e.env, e.controlPlane.Object())).Should(haveHealth(healthy))
+	e.Eventually(e.historyEvents).Should(HaveExactElements(
+		happened("RolloutStarted", HaveField("To.Infrastructure", HaveSuffix(sandbox.BadImage))), happened("RolloutStarted", fromTo(sandbox.BadImage, sandbox.BadImage+"-too")),
+		happened("RolloutStarted", fromTo(sandbox.BadImage+"-too", sandbox.OldImage)), happened("RolloutFinished")))
 
 	t.Log("a teardown goes ahead")
 	e.setFrozen(true)

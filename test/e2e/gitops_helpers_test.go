@@ -12,8 +12,13 @@ import (
 	lua "github.com/yuin/gopher-lua"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/conversion"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	controlplanev1beta1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta1" //nolint:staticcheck // users' manifests still have it
+	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
+	clusterv1beta1 "sigs.k8s.io/cluster-api/api/core/v1beta1" //nolint:staticcheck // users' manifests still have it
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/yaml"
@@ -28,26 +33,74 @@ const (
 	healthy     = "Healthy"
 	progressing = "Progressing"
 	degraded    = "Degraded"
+	suspended   = "Suspended"
 )
 
-type health struct{ ArgoCD, Flux string }
+// health is what each tool says. Argo CD is given an object in the version of its manifest, and Flux in the preferred one.
+type health struct{ ArgoCD, ArgoCDOfV1Beta1, Flux string }
 
 // haveHealth matches an object of which both tools say this.
 func haveHealth(want string) types.GomegaMatcher {
-	return WithTransform(healthOf, Equal(health{want, want}))
+	return WithTransform(healthOf, Equal(health{want, want, want}))
+}
+
+// haveHealthInArgoCD is for what Flux has no word or no check for.
+func haveHealthInArgoCD(want string) types.GomegaMatcher {
+	return WithTransform(argoHealthOf, Equal(health{ArgoCD: want, ArgoCDOfV1Beta1: want}))
 }
 
 func healthOf(object client.Object) (health, error) {
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
-	kind, kindErr := apiutil.GVKForObject(object, sandbox.Scheme)
-	if err := errors.Join(err, kindErr); err != nil {
-		return health{}, err
+	both, err := argoHealthOf(object)
+	if err != nil {
+		return both, err
 	}
+	live, err := asServed(object, object)
+	if err == nil {
+		both.Flux, err = healthInFlux(live)
+	}
+	return both, err
+}
+
+func argoHealthOf(object client.Object) (h health, _ error) {
+	older, err := inV1Beta1(object)
+	live, liveErr := asServed(object, object)
+	liveOlder, olderErr := asServed(older, object)
+	if err := errors.Join(err, liveErr, olderErr); err != nil {
+		return h, err
+	}
+	h.ArgoCD, err = healthInArgoCD(live)
+	h.ArgoCDOfV1Beta1, olderErr = healthInArgoCD(liveOlder)
+	return h, errors.Join(err, olderErr)
+}
+
+// asServed gives an object the kind of another, since the scheme does not know v1beta1.
+func asServed(object, ofKind client.Object) (*unstructured.Unstructured, error) {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	kind, kindErr := apiutil.GVKForObject(ofKind, sandbox.Scheme)
 	live := &unstructured.Unstructured{Object: content}
 	live.SetGroupVersionKind(kind)
-	argo, err := healthInArgoCD(live)
-	flux, fluxErr := healthInFlux(live)
-	return health{argo, flux}, errors.Join(err, fluxErr)
+	return live, errors.Join(err, kindErr)
+}
+
+// inV1Beta1 uses the functions of Cluster API's conversion webhook, which the sandbox does not run.
+func inV1Beta1(object client.Object) (client.Object, error) {
+	switch object := object.(type) {
+	case *clusterv1.Cluster:
+		return converted(object, clusterv1beta1.Convert_v1beta2_Cluster_To_v1beta1_Cluster)
+	case *clusterv1.MachineDeployment:
+		return converted(object, clusterv1beta1.Convert_v1beta2_MachineDeployment_To_v1beta1_MachineDeployment)
+	case *clusterv1.MachineHealthCheck:
+		return converted(object, clusterv1beta1.Convert_v1beta2_MachineHealthCheck_To_v1beta1_MachineHealthCheck)
+	case *controlplanev1.KubeadmControlPlane:
+		return converted(object, controlplanev1beta1.Convert_v1beta2_KubeadmControlPlane_To_v1beta1_KubeadmControlPlane)
+	default:
+		return object, nil
+	}
+}
+
+func converted[From, To any](from *From, convert func(*From, *To, conversion.Scope) error) (*To, error) {
+	to := new(To)
+	return to, convert(from, to, nil)
 }
 
 func readGitOpsFile(name string, into any) error {
@@ -113,7 +166,7 @@ func healthInFlux(object *unstructured.Unstructured) (string, error) {
 		return progressing, nil
 	}
 	for _, check := range kustomization.Spec.HealthCheckExprs {
-		if schema.FromAPIVersionAndKind(check.APIVersion, check.Kind) != object.GroupVersionKind() {
+		if schema.FromAPIVersionAndKind(check.APIVersion, check.Kind).GroupKind() != object.GroupVersionKind().GroupKind() {
 			continue
 		}
 		if failed, err := isTrue(cmp.Or(check.Failed, "false"), object); failed || err != nil {

@@ -64,3 +64,25 @@ func TestGitOpsToolsWaitForTheRollout(t *testing.T) {
 	trial := e.newPolicy("trial", withGates(vettedGate), func(spec *interlockv1.LifecyclePolicySpec) { spec.Mode = interlockv1.ModeDryRun })
 	e.Expect(latest(e, trial)()).To(And(Not(haveCompleted()), haveHealth(healthy)))
 }
+
+func TestAClusterIsHealthyOnlyOnceItRuns(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t)
+	e.Eventually(latest(e, e.Object())).Should(haveHealth(healthy))
+
+	empty := &clusterv1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: "empty"}}
+	empty.Spec.InfrastructureRef = clusterv1.ContractVersionedObjectReference{APIGroup: clusterv1.GroupVersionInfrastructure.Group, Kind: "SimCluster", Name: "missing"}
+	e.create(empty)
+	e.Eventually(latest(e, empty)).Should(And(HaveField("Status.Conditions", ContainElement(HaveField("Type", clusterv1.ClusterRollingOutCondition))), haveHealth(progressing)))
+
+	t.Log("nor is a pool whose first Machines do not pass")
+	e.newPolicy("workers", withGates(vettedGate))
+	pool, err := e.NewPool(e.ctx, sandbox.PoolOptions{Replicas: 1})
+	e.must(err)
+	e.Eventually(latest(e, pool.Object())).Should(And(HaveField("Status.UpToDateReplicas", HaveValue(BeEquivalentTo(1))), haveHealth(progressing)))
+
+	cluster := e.Object()
+	e.must(e.Management.Edit(e.ctx, cluster, func() { cluster.Spec.Paused = new(true) }))
+	e.Expect(cluster).To(haveHealthInArgoCD(suspended))
+	e.must(e.Management.Edit(e.ctx, cluster, func() { cluster.Spec.Paused = nil }))
+}

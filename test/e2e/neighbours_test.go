@@ -105,9 +105,12 @@ func TestAHoldThatUsesUpAHealthChecksAllowanceSaysSo(t *testing.T) {
 	e.must(pool.SetImage(e.ctx, sandbox.GoodImage))
 	e.Eventually(e.machine(held)).Should(awaitOpeningAt(farOff))
 	sick := e.newMachineIn(pool, held)
+	oneOfTwo := And(HaveField("Status.ExpectedMachines", HaveValue(BeEquivalentTo(2))), HaveField("Status.CurrentHealthy", HaveValue(BeEquivalentTo(1))))
+	e.Eventually(latest(e, check)).Should(And(oneOfTwo, haveHealthInArgoCD(healthy)), "the hold alone is no fault")
 	e.must(e.SetNodeCondition(e.ctx, sick, corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionFalse}))
 
 	e.Eventually(e.eventNotes(held)).Should(ContainElement(And(HavePrefix("HoldBlocksRemediation"), ContainSubstring("does not remediate Machine "+sick))))
+	e.Eventually(latest(e, check)).Should(haveHealthInArgoCD(degraded))
 	e.Expect(e.machine(sick)()).To(notBeDeleting())
 	e.must(e.Management.Edit(e.ctx, check, func() { check.Spec.Remediation.TriggerIf.UnhealthyLessThanOrEqualTo = new(intstr.FromInt32(2)) }))
 	e.terminated(sick)

@@ -135,7 +135,7 @@ func TestARenewalThatGetsNoReplacementStallsItsPolicy(t *testing.T) {
 	e.Eventually(latest(e, policy)).Should(haveCondition(interlockv1.StalledCondition, metav1.ConditionTrue, interlockv1.WaitingForReplacementReason, first))
 	e.Expect(e.servingNodes(pool)()).To(ConsistOf(old))
 	second := strings.Replace(old[0]+old[1], first, "", 1)
-	e.Eventually(e.machine(second)).Should(And(notBeDeleting(), beHeld(interlockv1.RenewalPendingReason, "at rest")))
+	e.Eventually(e.machine(second)).Should(And(notBeDeleting(), beHeld(interlockv1.RenewalPendingReason, "is stable")))
 
 	t.Log("one command ends the wait, and the pool that is short renews no more")
 	e.Expect(e.admin().paste(e.admin().suggestion(first, "interlock release") + " --yes")).To(exitWith(0))

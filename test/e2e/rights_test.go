@@ -41,7 +41,7 @@ func TestExclusionsAreCapped(t *testing.T) {
 		e.must(e.EditNode(e.ctx, name, func(node *corev1.Node) { node.Labels[interlockv1.ExcludeUpgradesLabel] = "true" }))
 	}
 	e.Eventually(latest(e, policy)).Should(haveCondition(interlockv1.LimitedCondition, metav1.ConditionTrue, interlockv1.TooManyExcludedReason, old[1]))
-	e.Expect(e.admin().interlock("plan").Stdout).To(ContainSubstring("exclude.max leaves no place"))
+	e.Expect(e.admin().interlock("plan").Stdout).To(ContainSubstring("exclude.max is reached"))
 
 	e.rollOut(pool, sandbox.GoodImage, policy)
 	e.Expect(e.Terminations()).To(ConsistOf(And(HaveField("Name", old[1]), beDrained())))

@@ -79,7 +79,7 @@ func TestARollbackDoesNotWaitBehindAJob(t *testing.T) {
 	busy := e.servingMachine("busy")
 	e.awaitedPodOn(busy)
 	e.must(e.DeleteMachine(e.ctx, busy))
-	e.Eventually(e.machine(busy)).Should(beHeld(interlockv1.DrainingReason, "left to complete"))
+	e.Eventually(e.machine(busy)).Should(beHeld(interlockv1.DrainingReason, "to finish, with no deadline"))
 
 	e.must(pool.SetImage(e.ctx, sandbox.GoodImage))
 	regretted := e.newMachineIn(pool, old[0], busy)

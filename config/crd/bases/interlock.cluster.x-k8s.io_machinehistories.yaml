@@ -20,7 +20,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          MachineHistory says what became of a Cluster's Machines and maintenances. It has the Cluster's name, and the Cluster
+          MachineHistory says what became of a Cluster's Machines and rollouts. It has the Cluster's name, and the Cluster
           owns it. Interlock writes it, and decides nothing by it. It has no status, which clusterctl move would drop.
         properties:
           apiVersion:
@@ -61,6 +61,27 @@ spec:
                     no manager saw that, it is when its last step began.
                   format: date-time
                   type: string
+                from:
+                  description: from is the template that the Machine was made from.
+                  properties:
+                    bootstrap:
+                      description: bootstrap is the name of the bootstrap template.
+                      type: string
+                    infrastructure:
+                      description: infrastructure is the name of the infrastructure
+                        template.
+                      type: string
+                    machineSet:
+                      description: machineSet is the name of the MachineSet that had
+                        this template.
+                      type: string
+                    release:
+                      description: release is the name by which waves know it.
+                      type: string
+                    version:
+                      description: version is that of Kubernetes.
+                      type: string
+                  type: object
                 gates:
                   description: gates has the reason and message of NodeReadyPlusPlus,
                     if that was False.
@@ -136,6 +157,20 @@ spec:
                     type: object
                   type: array
                   x-kubernetes-list-type: atomic
+                pool:
+                  description: pool is the Machine's owner, or that of its MachineSet.
+                  properties:
+                    kind:
+                      description: kind is MachineDeployment, or that of a control
+                        plane.
+                      type: string
+                    name:
+                      description: name is the owner's name.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
                 reason:
                   description: reason is what the MachineMaintenances gave as theirs,
                     or who asked for the replacement and why.
@@ -171,11 +206,126 @@ spec:
                     type: object
                   type: array
                   x-kubernetes-list-type: atomic
+                to:
+                  description: to is the template that took its place in a rollout.
+                  properties:
+                    bootstrap:
+                      description: bootstrap is the name of the bootstrap template.
+                      type: string
+                    infrastructure:
+                      description: infrastructure is the name of the infrastructure
+                        template.
+                      type: string
+                    machineSet:
+                      description: machineSet is the name of the MachineSet that had
+                        this template.
+                      type: string
+                    release:
+                      description: release is the name by which waves know it.
+                      type: string
+                    version:
+                      description: version is that of Kubernetes.
+                      type: string
+                  type: object
               required:
               - cause
               - endedAt
               - machine
               - startedAt
+              type: object
+            type: array
+            x-kubernetes-list-type: atomic
+          events:
+            description: events are what happened to the Cluster and its pools, oldest
+              first. The oldest make room for new ones.
+            items:
+              description: HistoryEvent is one thing that happened to a Cluster or
+                a pool.
+              properties:
+                at:
+                  description: at is when Interlock saw it.
+                  format: date-time
+                  type: string
+                from:
+                  description: from is the template that a rollout replaces.
+                  properties:
+                    bootstrap:
+                      description: bootstrap is the name of the bootstrap template.
+                      type: string
+                    infrastructure:
+                      description: infrastructure is the name of the infrastructure
+                        template.
+                      type: string
+                    machineSet:
+                      description: machineSet is the name of the MachineSet that had
+                        this template.
+                      type: string
+                    release:
+                      description: release is the name by which waves know it.
+                      type: string
+                    version:
+                      description: version is that of Kubernetes.
+                      type: string
+                  type: object
+                message:
+                  description: message is the cause of a halt, or what a promotion
+                    ended.
+                  type: string
+                pool:
+                  description: pool is absent if it is about the whole Cluster.
+                  properties:
+                    kind:
+                      description: kind is MachineDeployment, or that of a control
+                        plane.
+                      type: string
+                    name:
+                      description: name is the owner's name.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                reason:
+                  description: 'reason says why a person did it, and who. It is their
+                    own word: the audit log has the proof.'
+                  type: string
+                seconds:
+                  description: seconds is how long a finished rollout took.
+                  format: int64
+                  type: integer
+                to:
+                  description: to is the template that it rolls out.
+                  properties:
+                    bootstrap:
+                      description: bootstrap is the name of the bootstrap template.
+                      type: string
+                    infrastructure:
+                      description: infrastructure is the name of the infrastructure
+                        template.
+                      type: string
+                    machineSet:
+                      description: machineSet is the name of the MachineSet that had
+                        this template.
+                      type: string
+                    release:
+                      description: release is the name by which waves know it.
+                      type: string
+                    version:
+                      description: version is that of Kubernetes.
+                      type: string
+                  type: object
+                until:
+                  description: until is when an expedite is to end.
+                  format: date-time
+                  type: string
+                what:
+                  description: |-
+                    what is RolloutStarted, RolloutFinished, RolloutHalted, RolloutPromoted, RolloutRetried, Paused, Unpaused, Expedited
+                    or Unexpedited.
+                  type: string
+              required:
+              - at
+              - what
               type: object
             type: array
             x-kubernetes-list-type: atomic

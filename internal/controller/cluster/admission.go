@@ -104,7 +104,7 @@ func (r *Reconciler) reportRefusal(ctx context.Context, s *scope, refusal error)
 		return err
 	}
 	r.Recorder.Eventf(s.cluster, nil, corev1.EventTypeWarning, interlockv1.AdmissionPolicyErrorReason, "TaintAtAdmission",
-		"New Nodes are tainted on first sight instead of at admission: %s", message)
+		"New Nodes are tainted only once Interlock sees them, and not as they register: %s", message)
 	return nil
 }
 

@@ -37,13 +37,11 @@ func TestEntriesOutlastAFailedWriteAndARest(t *testing.T) {
 		},
 	}).Build()
 	now := clocktesting.NewFakePassiveClock(time.Now())
-	r := &Reconciler{
-		Client: c, API: c, Clock: now, Serves: func(*clusterv1.Cluster) bool { return true }, Limit: 10,
-		unwritten: map[client.ObjectKey][]interlockv1.HistoryEntry{}, nextWriteAt: map[client.ObjectKey]time.Time{},
-	}
+	r := &Reconciler{Client: c, API: c, Clock: now, Serves: func(*clusterv1.Cluster) bool { return true }, Limit: 10}
 	ended := func(names ...string) (stored []string) {
 		for _, name := range names {
-			r.unwritten[key] = append(r.unwritten[key], interlockv1.HistoryEntry{Machine: name})
+			r.note(key, func(b *backlog) { b.entries = append(b.entries, interlockv1.HistoryEntry{Machine: name}) })
+			r.Record(key, interlockv1.HistoryEvent{What: interlockv1.HistoryRolloutHalted})
 		}
 		_, _ = r.Reconcile(t.Context(), ctrl.Request{NamespacedName: key})
 		object := &interlockv1.MachineHistory{}
@@ -51,6 +49,7 @@ func TestEntriesOutlastAFailedWriteAndARest(t *testing.T) {
 		for _, entry := range object.Entries {
 			stored = append(stored, entry.Machine)
 		}
+		g.Expect(object.Events).To(HaveLen(len(stored)))
 		return stored
 	}
 	g.Expect(ended("a")).To(BeEmpty())
@@ -61,7 +60,7 @@ func TestEntriesOutlastAFailedWriteAndARest(t *testing.T) {
 	g.Expect(ended()).To(ConsistOf("a", "b", "c"))
 	now.SetTime(now.Now().Add(time.Second))
 	ended()
-	g.Expect(len(r.unwritten)+len(r.nextWriteAt)).To(BeZero(), "a Cluster at rest takes no memory")
+	g.Expect(r.backlogs).To(BeEmpty(), "a Cluster at rest takes no memory")
 }
 
 func TestWhatEndsOnAMachineIsStoredForItsCluster(t *testing.T) {
@@ -90,20 +89,20 @@ func TestWhatEndsOnAMachineIsStoredForItsCluster(t *testing.T) {
 			c := fake.NewClientBuilder().WithScheme(scheme).WithObjects(&clusterv1.Cluster{ObjectMeta: test.cluster}).Build()
 			r := &Reconciler{
 				Client: c, API: c, Clock: clocktesting.NewFakePassiveClock(now.Time), Limit: test.limit,
-				Serves:    func(cluster *clusterv1.Cluster) bool { return cluster.UID == "ours" },
-				unwritten: map[client.ObjectKey][]interlockv1.HistoryEntry{}, nextWriteAt: map[client.ObjectKey]time.Time{},
+				Serves: func(cluster *clusterv1.Cluster) bool { return cluster.UID == "ours" },
 			}
 			queue := workqueue.NewTypedRateLimitingQueue(reconciling.Backoff())
 			defer queue.ShutDown()
+			g.Expect(r.clusters.Start(t.Context(), queue)).To(Succeed())
 
-			r.onMachineChange(nil, machine("repaired", record.Machine{}), queue)
+			r.onMachineChange(nil, machine("repaired", record.Machine{}))
 			g.Expect(queue.Len()).To(BeZero(), "nothing has ended yet")
-			r.onMachineChange(machine("deleted", record.Machine{Deletion: &record.Deletion{Cause: interlockv1.CauseRollout}}), nil, queue)
-			r.onMachineChange(machine("repaired", record.Machine{Maintenance: &record.Maintenance{StartedAt: now}}), machine("repaired", record.Machine{}), queue)
+			r.onMachineChange(machine("deleted", record.Machine{Deletion: &record.Deletion{Cause: interlockv1.CauseRollout}}), nil)
+			r.onMachineChange(machine("repaired", record.Machine{Maintenance: &record.Maintenance{StartedAt: now}}), machine("repaired", record.Machine{}))
 			g.Expect(queue.Len()).To(Equal(1))
 			request, _ := queue.Get()
 			g.Expect(r.Reconcile(t.Context(), request)).Error().NotTo(HaveOccurred())
-			g.Expect(r.unwritten).To(BeEmpty())
+			g.Expect(r.backlogs[request.NamespacedName].hasWork()).To(BeFalse())
 
 			object := &interlockv1.MachineHistory{}
 			err := c.Get(t.Context(), client.ObjectKey{Namespace: "fleet", Name: "prod"}, object)

@@ -59,7 +59,7 @@ func (w *world) EvictFailing(ctx context.Context, facts lifecycle.Facts, e lifec
 		return failing
 	})
 	if len(evicted) > 0 {
-		message := "A halt has closed this Node, and pods that fail on it are evicted: " + text.List(evicted, 5)
+		message := "The rollout is halted, so the pods that fail on this Node are evicted: " + text.List(evicted, 5)
 		w.report(ctx, facts.Machine, []lifecycle.Note{lifecycle.Event{Type: corev1.EventTypeNormal, Reason: "FailingPodsEvicted", Message: message}})
 	}
 	return wake.Earliest(overdueAt, retryAt), err

@@ -83,7 +83,7 @@ func (w *world) reportEarlyPods(ctx context.Context, machine *clusterv1.Machine,
 	}
 	if len(early) > 0 {
 		w.report(ctx, machine, []lifecycle.Note{lifecycle.Event{Type: corev1.EventTypeWarning, Reason: "PodsLandedEarly", Message: fmt.Sprintf(
-			"Node %s was not born with the start-up taint, and these pods got there first: %s. Register Nodes with the taint, or set readiness.taintAtAdmission",
+			"Node %s did not register with the start-up taint, and these pods got there first: %s. Register Nodes with the taint, or set readiness.taintAtAdmission",
 			node.Name, text.List(early, 5))}})
 	}
 }

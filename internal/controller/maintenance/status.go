@@ -41,7 +41,7 @@ func progressOf(request *interlockv1.MachineMaintenance, machine *clusterv1.Mach
 		p.outOfService, p.startedAt = true, stored.Maintenance.StartedAt
 		return p
 	case !wanted:
-		return progress{ready: true, reason: interlockv1.InServiceReason, message: "The request asks for nothing"}
+		return progress{ready: true, reason: interlockv1.InServiceReason, message: "The request asks for neither a cordon nor a drain"}
 	case start != nil && start.After(now):
 		return progress{reason: interlockv1.ScheduledReason, message: "It starts at " + text.Time(start.Time)}
 	default:

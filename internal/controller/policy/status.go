@@ -94,7 +94,7 @@ func (s *summary) limits() (reason, message string) {
 	var parts []string
 	if len(s.overCap) > 0 {
 		reason = interlockv1.TooManyExcludedReason
-		parts = append(parts, "exclude.max leaves no place for Machine "+text.List(s.overCap, 5)+", which a rollout replaces all the same")
+		parts = append(parts, "exclude.max is reached, and does not cover Machine "+text.List(s.overCap, 5)+", which a rollout replaces all the same")
 	}
 	if s.providerLimits.Len() > 0 {
 		reason = cmp.Or(reason, interlockv1.ProviderLimitsReason)

@@ -73,6 +73,8 @@ type Reconciler struct {
 	Workloads *workload.Tracker
 	Recorder  events.EventRecorder
 	Clock     clock.PassiveClock
+	// History adds an event to a Cluster's MachineHistory, and does not wait for the write.
+	History func(cluster client.ObjectKey, event interlockv1.HistoryEvent)
 	Options
 
 	// Machines wakes a Machine whose answer has changed. The machine controller takes it as a source.

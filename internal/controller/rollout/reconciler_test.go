@@ -136,6 +136,7 @@ func (r *rig) interceptors() interceptor.Funcs {
 func (r *rig) restart() {
 	r.Reconciler = &Reconciler{
 		Client: r.Client, API: r.API, Workloads: workload.NewTracker(unconnected{}), Recorder: events.NewFakeRecorder(100), Clock: r.clock,
+		History: func(client.ObjectKey, interlockv1.HistoryEvent) {},
 		Options: Options{Serves: func(*clusterv1.Cluster) bool { return true }},
 	}
 }

@@ -139,6 +139,7 @@ func (p *pass) tidyCluster() (changed bool, err error) {
 	tidy := p.cluster.DeepCopy()
 	delete(tidy.Annotations, interlockv1.PromoteAnnotation)
 	delete(tidy.Annotations, interlockv1.RetryRolloutAnnotation)
+	delete(tidy.Annotations, interlockv1.RequestReasonAnnotation)
 	// A damaged record is left for the cluster controller, which writes a new one.
 	if stored, err := record.Read[record.Cluster](tidy); err == nil {
 		stored.Unmigrated = nil
@@ -173,5 +174,18 @@ func (p *pass) recordEvents(pool record.Owner, events []rollout.Event) {
 		}
 		ctrl.LoggerFrom(p.ctx).Info(event.Message, "reason", event.Reason)
 		reconciling.Event(p.Recorder, p.cluster, kind, event.Reason, event.Message)
+		if event.ForHistory != "" {
+			p.recordInHistory(event)
+		}
 	}
+}
+
+func (p *pass) recordInHistory(event rollout.Event) {
+	kept := interlockv1.HistoryEvent{
+		At: metav1.NewTime(p.Clock.Now()).Rfc3339Copy(), What: event.Reason, Pool: interlockv1.PoolReference(event.Pool), Message: event.ForHistory,
+	}
+	if event.Reason != interlockv1.HistoryRolloutHalted {
+		kept.Reason = p.cluster.Annotations[interlockv1.RequestReasonAnnotation]
+	}
+	p.History(p.key, kept)
 }

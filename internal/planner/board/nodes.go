@@ -115,7 +115,7 @@ func (v *view) observe(ctx context.Context, m *fleet.Member, node *corev1.Node, 
 	case readiness.HasTaint(node, interlockv1.DegradedTaint):
 		planned.Problem = "is degraded by" + gatesDetail(m)
 	case planned.Verdict.Abandoned:
-		planned.Problem = "is of a template that its pool has abandoned"
+		planned.Problem = "runs a template that has been rolled back or changed"
 	case planned.Unhealthy:
 		planned.Problem = "has failed its MachineHealthCheck"
 	default:
@@ -131,7 +131,7 @@ func (v *view) observe(ctx context.Context, m *fleet.Member, node *corev1.Node, 
 	if isReplacement {
 		// If the rollout wants the Node tainted, that is no problem: pods are then meant to move to old Nodes.
 		if planned.Verdict.TaintValue == "" && readiness.HasTaint(node, interlockv1.RolloutTaint) {
-			planned.Problem = "has yet to be opened to pods again"
+			planned.Problem = "still has the taint of a halt or a wave"
 		}
 		if planned.Problem = cmp.Or(planned.Problem, inspect.WhyClosed(m.Machine, node)); planned.Problem != "" {
 			return nil

@@ -78,7 +78,7 @@ func Run(ctx context.Context, options Options) Report {
 		report.Warnings = append(report.Warnings, heldRollouts(cluster, rollouts.Items)...)
 		management.edit(ctx, "Cluster", cluster, func() []string {
 			return removeAnnotations(cluster, interlockv1.StateAnnotation, interlockv1.PromoteAnnotation, interlockv1.RetryRolloutAnnotation,
-				interlockv1.PausedAnnotation, interlockv1.ExpediteUntilAnnotation, interlockv1.ExpediteReasonAnnotation)
+				interlockv1.RequestReasonAnnotation, interlockv1.PausedAnnotation, interlockv1.ExpediteUntilAnnotation, interlockv1.ExpediteReasonAnnotation)
 		})
 	}
 	for i := range rollouts.Items {

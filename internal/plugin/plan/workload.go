@@ -76,7 +76,7 @@ func (p *planner) checkExclusions(subjects []subject, why map[*fleet.Member]stri
 	for _, s := range subjects {
 		switch {
 		case slices.Contains(over, s.Member):
-			p.add(Warning, interlockv1.TooManyExcludedReason, "it asks to be excluded, but exclude.max leaves no place for it", s.Name)
+			p.add(Warning, interlockv1.TooManyExcludedReason, "it asks to be excluded, but exclude.max is reached", s.Name)
 		case why[s.Member] != "":
 			p.add(Warning, interlockv1.ExcludedReason, "a rollout leaves it running: "+why[s.Member], s.Name)
 			continue
@@ -154,7 +154,7 @@ func (p *planner) checkClosing(w *remote.Cluster, s subject, node *corev1.Node) 
 	for _, ds := range all {
 		pod := &corev1.Pod{Spec: ds.Spec.Template.Spec}
 		if targets, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node); targets && !placement.Tolerates(pod, taint) {
-			p.add(Note, "MisscheduledWhileClosed", fmt.Sprintf("DaemonSet %s/%s counts as misscheduled on a Node that a canary or a wave has closed. Add the toleration %s",
+			p.add(Note, "MisscheduledWhileClosed", fmt.Sprintf("DaemonSet %s/%s counts as misscheduled on a Node that a halt or a wave has tainted. Add the toleration %s",
 				ds.Namespace, ds.Name, gate.Toleration(taint.Key)), s.Name)
 		}
 	}

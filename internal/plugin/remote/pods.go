@@ -67,6 +67,13 @@ func (w *Cluster) PodsIn(namespace string) ([]corev1.Pod, error) {
 	return list.Items, nil
 }
 
+// PodsOn returns all pods of a Node.
+func (w *Cluster) PodsOn(node string) ([]corev1.Pod, error) {
+	var list corev1.PodList
+	err := w.client.List(w.ctx, &list, client.MatchingFields{"spec.nodeName": node})
+	return list.Items, err
+}
+
 // Owners returns the pods' controllers.
 func (w *Cluster) Owners(pods []*corev1.Pod) (surge.Owners, error) {
 	return drain.LoadOwners(w.ctx, w.client, pods)

@@ -19,9 +19,12 @@ func (p Pool) isHalted() bool {
 	return p.Wait != nil && p.Wait.Reason == interlockv1.RolloutHaltedReason
 }
 
-// printRollout prints the pool's wait and canary, between its own line and its Machines.
+// printRollout prints the pool's estimate, wait and canary, between its own line and its Machines.
 func (p Pool) printRollout(out terminal.Printer, indent string, now time.Time) {
 	line := func(spans ...terminal.Span) { out.Line(append([]terminal.Span{{Text: indent + "│  "}}, spans...)...) }
+	if p.Estimate != nil {
+		line(terminal.Plain.Sprintf("%s", p.Estimate.describe(now)))
+	}
 	if w := p.Wait; w != nil {
 		message := w.Message
 		if p.isHalted() && p.Canary != nil && len(p.Canary.Checks) > 0 {

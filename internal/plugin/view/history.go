@@ -3,23 +3,14 @@ package view
 import (
 	"cmp"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/plugin/terminal"
 	"github.com/capi-interlock/interlock/internal/record"
 )
 
 const maxHooksShown = 10
-
-// History is the answer of the history command.
-type History struct {
-	// Entries are oldest first.
-	Entries []Past `json:"entries"`
-}
 
 // Past is one entry of a Cluster's history. It is also what why answers for a Machine that is gone.
 type Past struct {
@@ -28,77 +19,12 @@ type Past struct {
 	interlockv1.HistoryEntry `json:",inline"`
 }
 
-// HistoryOf merges the entries of several Clusters, oldest first.
-func HistoryOf(histories []interlockv1.MachineHistory) History {
-	all := History{Entries: []Past{}}
-	for _, h := range histories {
-		for _, entry := range h.Entries {
-			all.Entries = append(all.Entries, Past{h.Namespace, h.Name, entry})
-		}
-	}
-	slices.SortStableFunc(all.Entries, func(a, b Past) int { return a.EndedAt.Compare(b.EndedAt.Time) })
-	return all
-}
-
-// Print lists the latest entries, up to limit.
-func (h History) Print(p terminal.Printer, now time.Time, limit int) {
-	several := slices.ContainsFunc(h.Entries, func(e Past) bool { return e.key() != h.Entries[0].key() })
-	var rows [][]terminal.Span
-	add := func(style terminal.Style, cluster string, cells ...string) {
-		if several {
-			cells = slices.Insert(cells, 1, cluster)
-		}
-		var row []terminal.Span
-		for _, cell := range cells {
-			row = append(row, terminal.Span{Style: style, Text: cell})
-		}
-		rows = append(rows, row)
-	}
-	add(terminal.Bold, "CLUSTER", "ENDED", "MACHINE", "CAUSE", "TOOK", "DRAIN", "NOTES")
-	earlier := max(0, len(h.Entries)-limit)
-	for _, e := range h.Entries[earlier:] {
-		drain := "-"
-		if e.Drain != nil {
-			drain = e.Drain.Outcome
-		}
-		add(terminal.Plain, e.key(), age(e.EndedAt, now)+" ago", e.Machine, e.Cause, age(e.StartedAt, e.EndedAt.Time), drain, e.notes())
-	}
-	p.Table(rows)
-	if earlier > 0 {
-		p.Line(terminal.Faint.Sprintf("%d earlier (--all lists them)", earlier))
-	}
-}
-
 func (e Past) key() string { return e.Namespace + "/" + e.Cluster }
-
-// notes lists what was unusual, or else the longest step.
-func (e Past) notes() string {
-	var notes []string
-	if e.Reason != "" {
-		notes = append(notes, e.Reason)
-	}
-	if e.Gates != "" {
-		notes = append(notes, e.Gates)
-	}
-	for _, run := range e.Hooks {
-		if run.Result == string(record.HookFailed) {
-			notes = append(notes, "hook "+run.Name+" failed")
-		}
-	}
-	for _, override := range e.Overrides {
-		notes = append(notes, joined(override.What, override.Reason))
-	}
-	if len(notes) == 0 && len(e.Steps) > 0 {
-		longest := slices.MaxFunc(e.Steps, func(a, b interlockv1.HistoryStep) int { return cmp.Compare(a.Seconds, b.Seconds) })
-		return longest.Step + " for " + took(longest.Seconds)
-	}
-	return text.Truncate(strings.Join(notes, "; "), maxRowMessage)
-}
 
 // Print tells all that is known of a Machine that is gone. flags are as for an Investigator.
 func (e Past) Print(p terminal.Printer, now time.Time, flags []string) {
 	p.Line(terminal.Bold.Sprintf("Machine %s", e.Machine), terminal.Plain.Sprintf("  Gone for %s. Its deletion took %s", age(e.EndedAt, now), age(e.StartedAt, e.EndedAt.Time)))
-	facts := [][2]string{{"Cluster", e.key()}, {"Node", cmp.Or(e.Node, "none")}, {"Cause", e.Cause}, {"Gates", e.Gates}}
+	facts := [][2]string{{"Cluster", e.key()}, {"Node", cmp.Or(e.Node, "none")}, {"Cause", e.Cause}, {"Reason", e.Reason}, {"Template", describeChange(e.From, e.To)}, {"Gates", e.Gates}}
 	printFacts(p, append(facts, drainFact(e.Drain)))
 	printTimeline(p, append(momentsOf(e.HistoryEntry), Moment{At: e.EndedAt, What: "Gone"}), now)
 	printHooks(p, e.Hooks)
@@ -107,7 +33,7 @@ func (e Past) Print(p terminal.Printer, now time.Time, flags []string) {
 	for _, run := range e.Hooks {
 		advisor.suggestLogs(record.HookJob{Name: run.Job, WorkloadNamespace: run.WorkloadNamespace})
 	}
-	printFixes(p, "For a day after a hook has failed", advisor.fixes)
+	printFixes(p, "Failed hooks' logs, which are kept for a day", advisor.fixes)
 }
 
 func drainFact(drain *interlockv1.HistoryDrain) [2]string {

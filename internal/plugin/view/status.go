@@ -55,6 +55,9 @@ type Pool struct {
 	Stalled  bool      `json:"stalled"`
 	Machines []Machine `json:"machines"`
 
+	// Estimate is absent where the end of its rollout cannot be told.
+	Estimate *Estimate `json:"estimate,omitempty"`
+
 	// OldestSince is when its oldest Node was born, and MaxAgeSeconds that Node's limit. Both are set only if it has one.
 	OldestSince   metav1.Time `json:"oldestSince,omitzero"`
 	MaxAgeSeconds int64       `json:"maxAgeSeconds,omitempty"`
@@ -92,6 +95,18 @@ func StatusOf(fleets []*fleet.Fleet, now time.Time) Status {
 		all.Clusters = append(all.Clusters, clusterOf(f, now))
 	}
 	return all
+}
+
+// AddEstimates says of each pool of the fleet's Cluster when its rollout should end. history is called only if one rolls.
+func (c *Cluster) AddEstimates(f *fleet.Fleet, history func() []interlockv1.HistoryEntry, now time.Time) {
+	if c.Complete {
+		return
+	}
+	for i, pool := range status.Summarize(f, now).Pools {
+		if estimate, known := status.EstimateEnd(f, pool, history, now); known {
+			c.Pools[i].Estimate = estimateOf(estimate)
+		}
+	}
 }
 
 func clusterOf(f *fleet.Fleet, now time.Time) Cluster {

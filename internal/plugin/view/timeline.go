@@ -52,9 +52,17 @@ func momentsOf(entry interlockv1.HistoryEntry) []Moment {
 		moments[0].What = joined("Maintenance began", entry.Reason)
 	}
 	for _, step := range entry.Steps {
-		moments = append(moments, Moment{step.At, joined(step.Step, step.WaitsFor), step.Seconds})
+		moments = append(moments, Moment{step.At, joined(nameOfStep(step), step.WaitsFor), step.Seconds})
 	}
 	return moments
+}
+
+// nameOfStep is the step's reason, but for the last step. "Released" would suggest that someone had run release.
+func nameOfStep(step interlockv1.HistoryStep) string {
+	if step.Step == interlockv1.ReleasedReason {
+		return "Terminating"
+	}
+	return step.Step
 }
 
 func printTimeline(p terminal.Printer, moments []Moment, now time.Time) {

@@ -38,7 +38,7 @@ type Explanation struct {
 
 // Cause is one link of the chain from a Machine down to what is wrong.
 type Cause struct {
-	// Kind is a Kubernetes kind, or Gate, Hook or Container.
+	// Kind is a Kubernetes kind, or Gate, Hook, Canary, Pods or Container.
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 	// Node is a pod's.

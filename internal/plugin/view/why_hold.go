@@ -59,8 +59,8 @@ func (in *Investigator) hold(ctx context.Context, m *fleet.Member, wait *status.
 		return append(in.podsThatWait(m), in.podsThatStay(m)...)
 	case hold.Successors:
 		return in.successors(m)
-	case hold.Template:
-		in.suggestRollback(m.Owner)
+	case hold.Canary:
+		return in.canary(m.Owner)
 	case hold.Renewal:
 		return in.renewal(ctx, m, wait)
 	}
@@ -251,10 +251,11 @@ func (in *Investigator) rollout(m *fleet.Member) []Cause {
 		return nil
 	}
 	reason := hold.Of(rollout.Wait.Reason)
-	if reason.Trail == hold.Template {
-		in.suggestRollback(m.Owner)
+	cause := Cause{Kind: m.Owner.Kind, Name: m.Owner.Name, Reason: rollout.Wait.Reason, Message: rollout.Wait.Message}
+	if reason.Trail == hold.Canary {
+		cause.Causes = in.canary(m.Owner)
 	}
 	in.suggestRemedies(m, &status.Wait{}, reason.Remedies, false)
 	in.suggestRemedies(m, &status.Wait{}, reason.Remedies, true)
-	return []Cause{{Kind: m.Owner.Kind, Name: m.Owner.Name, Reason: rollout.Wait.Reason, Message: rollout.Wait.Message}}
+	return []Cause{cause}
 }

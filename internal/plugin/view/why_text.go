@@ -52,7 +52,7 @@ func (c Cause) print(p terminal.Printer, branch, indent string, now time.Time) {
 	}
 }
 
-// describe leaves out a message that only repeats the links below it. A gate's or a budget's adds to them.
+// describe leaves out a message that only repeats the links below it. That of a gate, a budget or a canary adds to them.
 func (c Cause) describe(now time.Time) string {
 	state, reason, message := string(c.State), c.Reason, text.Truncate(c.Message, 2*maxRowMessage)
 	switch {
@@ -61,7 +61,7 @@ func (c Cause) describe(now time.Time) string {
 	case c.State != "" && !c.Since.IsZero():
 		state += " for " + age(c.Since, now)
 	}
-	if len(c.Causes) > 0 && c.Kind != "Gate" && c.Kind != "PodDisruptionBudget" {
+	if len(c.Causes) > 0 && !slices.Contains([]string{"Gate", "PodDisruptionBudget", "Canary"}, c.Kind) {
 		message = ""
 	}
 	return joined(state, reason, message)

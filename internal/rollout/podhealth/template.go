@@ -24,6 +24,14 @@ func (t Template) Digest() string {
 	return digest(t.Kind + "/" + t.Namespace + "/" + t.Name + "/" + t.Revision)
 }
 
+// DigestOf is the Digest of the pod's template, or empty if it has none.
+func DigestOf(pod *corev1.Pod) string {
+	if template, found := templateOf(pod); found {
+		return template.Digest()
+	}
+	return ""
+}
+
 func digest(text string) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(text))) }
 
 func (t Template) String() string { return t.Kind + " " + t.Namespace + "/" + t.Name }

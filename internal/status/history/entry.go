@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
+	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/fleet/inspect"
 	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/policy"
@@ -101,9 +102,9 @@ func newEntry(machine *clusterv1.Machine, start metav1.Time, timeline []record.S
 	steps := Steps(timeline, end)
 	last := steps[len(steps)-1]
 	// With a damaged record, the nodeRef has to do.
-	stored, _ := record.Read[record.Machine](machine)
+	member := fleet.NewMember(machine)
 	return interlockv1.HistoryEntry{
-		Machine: machine.Name, Node: inspect.NodeName(machine, stored), Steps: steps[1:],
+		Machine: machine.Name, Node: member.NodeName(), Pool: interlockv1.PoolReference(member.Owner), From: templateOfMachine(member), Steps: steps[1:],
 		StartedAt: start, EndedAt: metav1.NewTime(last.At.Add(time.Duration(last.Seconds) * time.Second)),
 	}
 }

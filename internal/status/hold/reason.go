@@ -18,6 +18,7 @@ type Reason struct {
 
 	Outlook Outlook
 	Event   Event
+	Time    Time
 	// Quiet keeps it out of the alert on long holds, because its cause is reported by itself.
 	Quiet bool
 	// OfPool is set if the reason is about the whole pool's rollout. The pool's MachineRollout then overrides the condition.
@@ -64,6 +65,19 @@ const (
 	NotHeld
 )
 
+// Time says how a hold counts when the end of a rollout is estimated.
+type Time int
+
+// The kinds of time.
+const (
+	// Unforeseeable has no usual length, so nothing is estimated.
+	Unforeseeable Time = iota
+	// Working is part of every removal, and takes about as long as it has before.
+	Working
+	// InLine lasts as long as other Machines, the soaks and the windows make it.
+	InLine
+)
+
 // Event is the type of the event that a Machine gets when it takes on a reason.
 type Event int
 
@@ -91,7 +105,7 @@ const (
 	Pods
 	Successors
 	Workloads
-	Template
+	Canary
 	Renewal
 )
 

@@ -15,14 +15,14 @@ type policySpec = interlockv1.LifecyclePolicySpec
 // Reasons is in the order in which a Machine meets them. After a change, run `make generate`.
 var Reasons = []Reason{
 	{
-		Name: interlockv1.RenewalRefusedReason, WaitsFor: "nothing that will come: it is to be replaced, but its owner cannot safely make another", Outlook: AtRest, Event: Warning,
+		Name: interlockv1.RenewalRefusedReason, WaitsFor: "a person: it is to be replaced, but its owner cannot safely create another Machine", Outlook: AtRest, Event: Warning,
 		Trail: Renewal, Remedies: []Remedy{{What: "Leave it out of replacement.maxAgeSeconds", Workaround: true, Policies: func(s policySpec) bool { return s.Replacement.MaxAgeSeconds != nil }}},
 	},
 	{
-		Name: interlockv1.RenewalPendingReason, WaitsFor: "the moment at which Interlock can delete it, to replace it on request or for its age", Outlook: AtRest,
+		Name: interlockv1.RenewalPendingReason, WaitsFor: "a safe time to be replaced, on request or because of its age", Outlook: AtRest,
 		Trail: Renewal,
 	},
-	{Name: interlockv1.WaitingForOtherHooksReason, WaitsFor: "a hook of another owner", Trail: OtherHooks},
+	{Name: interlockv1.WaitingForOtherHooksReason, WaitsFor: "a hook of another owner", Time: Working, Trail: OtherHooks},
 	{Name: interlockv1.PausedReason, WaitsFor: "a person to unpause its Cluster or its owner", Outlook: AtRest, DelaysMaintenance: true, Trail: Pause},
 	{Name: interlockv1.InMaintenanceReason, WaitsFor: "the end of its MachineMaintenance", Quiet: true, Trail: Maintenance},
 	{
@@ -31,7 +31,7 @@ var Reasons = []Reason{
 	},
 	{
 		Name: interlockv1.NodesSilentReason, WaitsFor: "the Cluster's Nodes to report again", Event: Warning,
-		Remedies: []Remedy{{What: "Mend what the silent Nodes share. To see which they are", Command: inWorkload + "get nodes -o wide"}, declareDead},
+		Remedies: []Remedy{{What: "Fix what the silent Nodes have in common. To see which they are", Command: inWorkload + "get nodes -o wide"}, declareDead},
 	},
 	{
 		Name: interlockv1.ExcludedReason, WaitsFor: "the end of its exclusion", Outlook: AtRest, Trail: Exclusion,
@@ -42,13 +42,13 @@ var Reasons = []Reason{
 	},
 	{
 		Name: interlockv1.RolloutHaltedReason, WaitsFor: "a rollback or a fix: a canary's check has failed", Outlook: NeedsPerson, Event: Warning, Quiet: true,
-		OfPool: true, Trail: Template, Remedies: []Remedy{
-			{What: "Lift the halt, if its cause lay elsewhere and is mended", Command: "interlock retry {pool}", Workaround: true},
+		OfPool: true, Trail: Canary, Remedies: []Remedy{
+			{What: "Lift the halt, if the image was not at fault and the cause is fixed", Command: "interlock retry {pool}", Workaround: true},
 			{What: "Go on although it fails", Command: promote, Override: true},
 		},
 	},
 	{
-		Name: interlockv1.WaitingForWaveReason, WaitsFor: "earlier Clusters to prove the same change", Outlook: AtRest, OfPool: true,
+		Name: interlockv1.WaitingForWaveReason, WaitsFor: "earlier Clusters to finish the same change, and soak it", Outlook: AtRest, OfPool: true,
 		Remedies: []Remedy{
 			{What: "See how far the earlier Clusters are", Command: "interlock status --all-namespaces"},
 			{What: "Ignore the Cluster's waves, soaks, windows and freezes for a while, and what its pods ask", Command: expedite, Override: true},
@@ -56,7 +56,7 @@ var Reasons = []Reason{
 		},
 	},
 	{
-		Name: interlockv1.SoakingReason, WaitsFor: "a canary's step to end, or its checks to pass", Quiet: true, OfPool: true,
+		Name: interlockv1.SoakingReason, WaitsFor: "a canary's step to end, or its checks to pass", Time: InLine, Quiet: true, OfPool: true, Trail: Canary,
 		Remedies: []Remedy{{What: "End this step now", Command: promote, Override: true}},
 	},
 	{
@@ -68,13 +68,13 @@ var Reasons = []Reason{
 		Remedies: []Remedy{{What: "See what that pool waits for", Command: "interlock status {cluster}"}},
 	},
 	{
-		Name: interlockv1.WaitingForReplacementReason, WaitsFor: "its replacement to exist and pass", Trail: Replacement,
+		Name: interlockv1.WaitingForReplacementReason, WaitsFor: "its replacement to exist and pass", Time: InLine, Trail: Replacement,
 		Remedies: []Remedy{{
 			What: "Drain {machine} without a replacement. This cannot be undone", Command: release + " --hook " + interlockv1.WaitForReplacementHook, Override: true, SkipsTurn: true,
 		}},
 	},
 	{
-		Name: interlockv1.WaitingForWindowReason, WaitsFor: "a window to open, or a freeze to end", Outlook: AtRest,
+		Name: interlockv1.WaitingForWindowReason, WaitsFor: "a window to open, or a freeze to end", Time: InLine, Outlook: AtRest,
 		Remedies: []Remedy{
 			{What: "Change the windows or freezes", Policies: func(s policySpec) bool { return len(s.Replacement.Windows)+len(s.Replacement.Freezes) > 0 }},
 			{What: "Ignore the Cluster's windows, freezes, soaks and waves for a while, and what its pods ask", Command: expedite, Override: true},
@@ -88,7 +88,7 @@ var Reasons = []Reason{
 		},
 	},
 	{
-		Name: interlockv1.WaitingForDrainSlotReason, WaitsFor: "another drain to finish", Quiet: true, DelaysMaintenance: true, Trail: SlotHolder,
+		Name: interlockv1.WaitingForDrainSlotReason, WaitsFor: "another drain to finish", Time: InLine, Quiet: true, DelaysMaintenance: true, Trail: SlotHolder,
 		Remedies: []Remedy{
 			{What: "Raise replacement.maxConcurrentDrains", Workaround: true, Policies: func(s policySpec) bool { return s.Replacement.MaxConcurrentDrains != nil }},
 		},
@@ -96,7 +96,7 @@ var Reasons = []Reason{
 	{
 		Name: interlockv1.NodeNameTakenReason, WaitsFor: "a person: its Node's name now belongs to another instance", Outlook: StallsPolicy, Event: Warning,
 		Remedies: []Remedy{{
-			What:    "Have Cluster API forget that name",
+			What:    "Clear the Machine's nodeRef, so that Cluster API leaves that Node alone",
 			Command: `patch machine {machine} --subresource=status --type=merge -p {"status":{"nodeRef":null}}`,
 		}},
 	},
@@ -108,7 +108,7 @@ var Reasons = []Reason{
 		}},
 	},
 	{
-		Name: interlockv1.HookRunningReason, WaitsFor: "a MachineHook to end", Trail: Hook,
+		Name: interlockv1.HookRunningReason, WaitsFor: "a MachineHook to end", Time: Working, Trail: Hook,
 		Remedies: []Remedy{{What: "Wait for the hook. To see what it does, and its timeout", Command: "describe machinehook {hook}", Workaround: true}},
 	},
 	{
@@ -131,37 +131,37 @@ var Reasons = []Reason{
 		},
 	},
 	{
-		Name: interlockv1.SurgingReason, WaitsFor: "the successors of its pods to be Ready", Trail: Successors,
+		Name: interlockv1.SurgingReason, WaitsFor: "the successors of its pods to be Ready", Time: Working, Trail: Successors,
 		Remedies: []Remedy{{What: "Turn drain.surge off", Override: true, Policies: func(s policySpec) bool { return ptr.Deref(s.Drain.Surge, false) }}},
 	},
 	{
-		Name: interlockv1.LeavingLoadBalancersReason, WaitsFor: "load balancers to stop using its Node",
+		Name: interlockv1.LeavingLoadBalancersReason, WaitsFor: "load balancers to stop using its Node", Time: Working,
 		Remedies: []Remedy{{
 			What: "Lower drain.leaveLoadBalancersSeconds", Policies: func(s policySpec) bool { return ptr.Deref(s.Drain.LeaveLoadBalancersSeconds, 0) > 0 },
 		}},
 	},
-	{Name: interlockv1.DrainingReason, WaitsFor: "its pods to leave", Runbook: interlockv1.DrainBlockedReason, Trail: Budgets, Remedies: giveUpDrain},
-	{Name: interlockv1.DrainBlockedReason, WaitsFor: "a pod that may not be evicted", Event: Warning, Trail: Budgets, Remedies: giveUpDrain},
+	{Name: interlockv1.DrainingReason, WaitsFor: "its pods to leave", Time: Working, Runbook: interlockv1.DrainBlockedReason, Trail: Budgets, Remedies: giveUpDrain},
+	{Name: interlockv1.DrainBlockedReason, WaitsFor: "a pod that may not be evicted", Time: Working, Event: Warning, Trail: Budgets, Remedies: giveUpDrain},
 	{
 		Name: interlockv1.DrainTimedOutReason, WaitsFor: "a drain that has outlasted its limit", Runbook: interlockv1.DrainBlockedReason,
 		Outlook: NeedsPerson, Event: Warning, Trail: Budgets, Remedies: giveUpDrain,
 	},
 	{
-		Name: interlockv1.WaitingForExternalDrainReason, WaitsFor: "your own drainer",
-		Remedies: []Remedy{{What: "Mend your drainer, or drain the Node yourself", Command: inWorkload + "drain {node} --ignore-daemonsets"}, {
+		Name: interlockv1.WaitingForExternalDrainReason, WaitsFor: "your own drainer", Time: Working,
+		Remedies: []Remedy{{What: "Fix your drainer, or drain the Node yourself", Command: inWorkload + "drain {node} --ignore-daemonsets"}, {
 			What:    "Report the drain as complete, which ends the instance under the pods that are left. This cannot be undone",
 			Command: "annotate machine {machine} " + interlockv1.DrainCompleteAnnotation + "=true", Override: true,
 		}},
 	},
 	{
-		Name: interlockv1.WaitingForVolumesReason, WaitsFor: "the volumes of its evicted pods to be detached",
+		Name: interlockv1.WaitingForVolumesReason, WaitsFor: "the volumes of its evicted pods to be detached", Time: Working,
 		Remedies: []Remedy{
 			{What: "See why they stay attached", Command: inWorkload + "get volumeattachments"},
 			{What: "Go on with them attached, which can damage their data. This cannot be undone", Command: "annotate machine {machine} " + skipVolumes, Override: true},
 		},
 	},
 	{
-		Name: interlockv1.WaitingForWorkloadsReason, WaitsFor: "its evicted workloads to be Ready elsewhere", Trail: Workloads,
+		Name: interlockv1.WaitingForWorkloadsReason, WaitsFor: "its evicted workloads to be Ready elsewhere", Time: Working, Trail: Workloads,
 		Remedies: []Remedy{{
 			What: "Turn drain.waitForWorkloads off, which ends the instance. This cannot be undone", Override: true,
 			Policies: func(s policySpec) bool { return ptr.Deref(s.Drain.WaitForWorkloads, false) },
@@ -175,8 +175,8 @@ var Reasons = []Reason{
 		},
 	},
 	{
-		Name: interlockv1.RetryingReason, WaitsFor: "the end of the error in the message", DelaysMaintenance: true,
-		Remedies: []Remedy{{What: "Mend the error, and the Machine goes on by itself. To see its events", Command: "describe machine {machine}"}},
+		Name: interlockv1.RetryingReason, WaitsFor: "the end of the error in the message", Time: Working, DelaysMaintenance: true,
+		Remedies: []Remedy{{What: "Fix the error, and the Machine goes on by itself. To see its events", Command: "describe machine {machine}"}},
 	},
 	{
 		Name: interlockv1.StateDamagedReason, WaitsFor: "a person: Interlock's record on it has been changed", Outlook: StallsPolicy, Event: Warning,
@@ -187,10 +187,10 @@ var Reasons = []Reason{
 		Remedies: []Remedy{{What: "Upgrade Interlock again. To see what else is concerned", Command: "interlock status"}},
 	},
 
-	{Name: interlockv1.NotHeldReason, WaitsFor: "nothing. It is in service", Outlook: NotHeld, Event: NoEvent},
-	{Name: interlockv1.ReplaceableReason, WaitsFor: "its control plane, which may now delete it", Outlook: NotHeld},
-	{Name: interlockv1.WaitingForClusterAPIReason, WaitsFor: "Cluster API's own drain and volume detachment", Outlook: NotHeld, Event: NoEvent},
-	{Name: interlockv1.ReleasedReason, WaitsFor: "nothing of Interlock's", Outlook: NotHeld},
+	{Name: interlockv1.NotHeldReason, WaitsFor: "nothing. It is in service", Time: InLine, Outlook: NotHeld, Event: NoEvent},
+	{Name: interlockv1.ReplaceableReason, WaitsFor: "its control plane, which may now delete it", Time: InLine, Outlook: NotHeld},
+	{Name: interlockv1.WaitingForClusterAPIReason, WaitsFor: "Cluster API's own drain and volume detachment", Time: Working, Outlook: NotHeld, Event: NoEvent},
+	{Name: interlockv1.ReleasedReason, WaitsFor: "nothing of Interlock's", Time: Working, Outlook: NotHeld},
 }
 
 const (
