@@ -20,7 +20,8 @@ podAnnotations: {}
 flags: {}
 # More environment variables, as in a container.
 env: []
-# These two need the Prometheus Operator.
+# These two need the Prometheus Operator. kube-prometheus-stack picks them up only if their labels have
+# release: NAME, with the name of its own Helm release.
 serviceMonitor:
   enabled: false
   labels: {}

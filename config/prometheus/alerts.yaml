@@ -1,4 +1,5 @@
 # A Prometheus rule file. Under the Prometheus Operator, `groups` goes in the spec of a PrometheusRule.
+# kube-prometheus-stack picks that up only if it has the label release: NAME, with the name of the stack's Helm release.
 groups:
 - name: interlock
   rules:

@@ -1,3 +1,4 @@
+# kube-prometheus-stack picks this up only if you add the label release: NAME, with the name of the stack's Helm release.
 # For the Prometheus Operator. Prometheus's service account needs the ClusterRole interlock-metrics-reader.
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor

@@ -1,5 +1,5 @@
 .PHONY: test-walkthrough
-test-walkthrough: ## Run the walkthrough's commands, and compare what they print
+test-walkthrough: ## Run the commands of the walkthrough and the everyday jobs, and compare what they print
 	go test -count=1 -tags checkout -timeout $(E2E_TIMEOUT) -run '^TestWalkthrough' $(TEST_FLAGS) ./test/checkout
 
 .PHONY: test-tilt

@@ -55,7 +55,7 @@ func TestADrainedMachineStandsBy(t *testing.T) {
 	waitsForWorkloads := all(withPolicy(func(spec *interlockv1.LifecyclePolicySpec) { spec.Drain.WaitForWorkloads = new(true) }), paced, passed, hasTurn,
 		withPods(drain.Report{Workloads: []record.WorkloadRef{{Name: "db"}}}), answering(CheckWorkloads{}, drain.Shortfall{Message: "db is short"}), reconciled, podsGone, reconciled)
 	runStories(t, map[string]story{
-		"it keeps its drain hook":                                             when(standing).expect(has(drainHook), drainIs("True Drained"), heldFor(interlockv1.SoakingReason, "stands by", "step 1 soaks"), guarded, makes()),
+		"it keeps its drain hook":                                             when(standing).expect(has(drainHook), drainIs("True Drained"), heldFor(interlockv1.SoakingReason, "in case its pods have to come back", "step 1 soaks"), guarded, makes()),
 		"and gives up its drain slot":                                         when(standing).expect(recordField("Deletion.StandsBy", true)),
 		"also while the record cannot be stored":                              when(standing, judged(rollout.Verdict{Drain: rollout.NotYet})).expect(has(drainHook)),
 		"or no verdict is known, if only its siblings' policy has the canary": when(soaks, draining, podsGone, reconciled, func(s *scene) { s.Rollout = rollout.Verdict{} }).expect(has(drainHook)),

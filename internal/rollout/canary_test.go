@@ -84,6 +84,8 @@ func TestAPoolScaledToZero(t *testing.T) {
 		"gives up its place":          when(in("other", hasPlace, scaledToZero, looks), limitedTo(1), ships("v2", "v2"), at("m4", stage.Waiting)).expect(lets("m4")),
 		"proves nothing":              when(ships("v2", "v2"), scaledToZero, looks).expect(proofs(Not(ofV2))),
 		"until it has run the change": when(ships("v2", "v2"), scaledToZero, looks, surges).expect(proofs(ofV2)),
+		"is nothing to roll back to":  when(ships("v2", "v2"), scaledToZero, looks, ships("v3", "v3"), surges, ships("v2", "v2")).expect(onRecord("RolledBack", false)),
+		"unless it has run since":     when(ships("v2", "v2"), scaledToZero, looks, surges, ships("v3", "v3"), ships("v2", "v2")).expect(onRecord("RolledBack", true)),
 		"keeps a halt":                when(inSoak, halts("apps"), scaledToZero).expect(unfinished, onRecord("Halted()", true)),
 	})
 }

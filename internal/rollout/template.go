@@ -99,6 +99,8 @@ func (r *run) begin() {
 		r.record.PreviousChange = before.FirstChange
 	}
 	switch {
+	case before.Finished && before.ProofPending && r.count(func(m *Machine) bool { return m.Passed && before.Revision.Made(m.Name, m.Set) }) == 0:
+		// The pool was empty when it finished, so going back to that template would be its first try.
 	case before.Finished:
 		r.record.PreviousRevision = before.Revision.Name
 	case before.Halted(), before.Unproven:

@@ -1,6 +1,6 @@
 //go:build checkout
 
-// Package checkout tests what a newcomer runs in a checkout: the walkthrough, and the Tiltfile.
+// Package checkout tests what a newcomer runs in a checkout: the walkthrough, the everyday jobs, and the Tiltfile.
 package checkout
 
 import (

@@ -19,7 +19,7 @@ var (
 	codeBlock = regexp.MustCompile("(?s)```(sh|console)\n(.*?)```")
 	prompt    = regexp.MustCompile(`(?m)^\$ `)
 	// varying is what differs from run to run: generated names, times, and the branches of a tree that is sorted by name.
-	varying = regexp.MustCompile(`(-[b-df-hj-np-tv-z2-9]{5,10})+\b|\d{4}-[\d-]+T[\d:]+Z|\b\d+[hms](\d+[ms])?\b|[│├└─]`)
+	varying = regexp.MustCompile(`(-[b-df-hj-np-tv-z2-9]{5,10})+\b|\d{4}-[\d-]+[T ]\d\d:[\d:]+Z?|\b\d+[hms](\d+[ms])?\b|[│├└─]`)
 )
 
 func steady(line string) string {
@@ -40,11 +40,15 @@ func show(lines string) OmegaMatcher {
 	}, And(matchers...))
 }
 
-// The page's first block starts the sandbox, and its other sh blocks set the shell up. Each command of a console block
-// is run until it prints what the page shows, as a reader would after a few seconds.
-func TestWalkthrough(t *testing.T) {
+func TestWalkthrough(t *testing.T) { follow(t, "docs/start/walkthrough.md") }
+
+func TestWalkthroughOfEverydayJobs(t *testing.T) { follow(t, "docs/tasks/everyday.md") }
+
+// follow does what a page says. Its first block starts the sandbox, and its other sh blocks set the shell up. Each command
+// of a console block is run until it prints what the page shows, as a reader would after a few seconds.
+func follow(t *testing.T, path string) {
 	s := newTerminal(t)
-	page, err := os.ReadFile(sandbox.RepoPath("docs", "start", "walkthrough.md"))
+	page, err := os.ReadFile(sandbox.RepoPath(path))
 	s.Expect(err).NotTo(HaveOccurred())
 	blocks := codeBlock.FindAllStringSubmatch(string(page), -1)
 	s.Expect(len(blocks)).To(BeNumerically(">", 2))

@@ -105,7 +105,7 @@ func (e *env) deletingMachineOf(names ...string) string {
 
 // beStandingBy matches a Machine that is drained, and keeps its instance for a canary's step.
 func beStandingBy(reason string, messageParts ...string) types.GomegaMatcher {
-	return And(beHeld(reason, append(messageParts, "stands by")...), haveCondition(interlockv1.DrainingSucceededCondition, metav1.ConditionTrue, ""))
+	return And(beHeld(reason, append(messageParts, "in case its pods have to come back")...), haveCondition(interlockv1.DrainingSucceededCondition, metav1.ConditionTrue, ""))
 }
 
 // machineThat waits until one of the Cluster's Machines matches, and returns its name.

@@ -16,7 +16,7 @@ import (
 	"github.com/capi-interlock/interlock/internal/lib/podstatus/kubelettest"
 )
 
-// This file plays a canary's first step in made-up clusters, with the model of the kubelet. docs/tasks/canary.md
+// This file plays a canary's first step in made-up clusters, with the model of the kubelet. docs/internals/mechanisms.md
 // describes the noise and has the figures, which `make test-noise` prints.
 
 const (
@@ -293,7 +293,7 @@ func (w *world) halts() bool {
 	return false
 }
 
-// The figures in docs/tasks/canary.md are of 1,000, which `make test-noise` plays.
+// The figures in docs/internals/mechanisms.md are of 1,000, which `make test-noise` plays.
 var rollouts = flag.Int("rollouts", 100, "how many rollouts TestNoise plays for each row")
 
 func TestNoise(t *testing.T) {
