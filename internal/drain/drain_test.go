@@ -101,9 +101,9 @@ func TestOrderAndRefusals(t *testing.T) {
 	report := r.pass()
 	r.Expect(r.writes).To(Equal([]string{"evict api", "evict db", "evict web"}))
 	r.Expect(report.Blocked).To(BeTrue())
-	r.Expect(report.Message).To(Equal("Drain blocked: " +
+	r.Expect(report.Message).To(Equal(
 		"PodDisruptionBudget shop/keep-db allows 0 disruptions (pod shop/db); terminating: pods shop/api, shop/web; " +
-		"waiting for ReplicaSet batch (pod shop/batch) to finish, with no deadline; later in the drain order: pod shop/storage"))
+			"waiting for ReplicaSet batch (pod shop/batch) to finish, with no deadline; later in the drain order: pod shop/storage"))
 	r.Expect(r.watches).To(ConsistOf("/pods", "shop/poddisruptionbudgets/keep-db"))
 	r.Expect(report.RecheckAt).To(Equal(r.Now.Add(safetyRecheck)))
 	r.Expect(report.Workloads).To(HaveLen(5))

@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -24,14 +25,7 @@ func (p *pass) message() string {
 	}
 	parts = append(parts, p.waits...)
 
-	switch message := strings.Join(parts, "; "); {
-	case p.report.Blocked && (!p.report.OnlyWaits || !p.report.Awaits):
-		return strings.TrimSuffix("Drain blocked: "+message, ": ")
-	case message == "":
-		return "pods are being evicted"
-	default:
-		return message
-	}
+	return cmp.Or(strings.Join(parts, "; "), "pods are being evicted")
 }
 
 // describeCompleting names the pods that Cluster API's wait-completed leaves to finish, by their owners if they have any.

@@ -42,7 +42,7 @@ func (e *env) await(ctx context.Context, timeout time.Duration, check func(conte
 	var last string
 	err := wait.PollUntilContextCancel(ctx, refreshInterval, true, func(ctx context.Context) (bool, error) {
 		done, progress, err := check(ctx)
-		if err == nil && progress != last {
+		if err == nil && progress != "" && progress != last {
 			terminal.NewPrinter(e.ErrOut).Linef("%s", progress)
 			last = progress
 		}

@@ -92,7 +92,7 @@ func (e *env) release(ctx context.Context, arg string, options releaseOptions) e
 		switch {
 		case chosen.endsKeeping:
 			delete(m.Annotations, interlockv1.KeepAnnotation)
-			record.AddOverride(&m.ObjectMeta, interlockv1.Override{At: metav1.NewTime(e.clock.Now()), What: "It was kept until then", Reason: signed})
+			record.AddOverride(&m.ObjectMeta, interlockv1.Override{At: metav1.NewTime(e.clock.Now()), What: "Released after --keep", Reason: signed})
 		case len(chosen.remove) == 0:
 			metav1.SetMetaDataAnnotation(&m.ObjectMeta, interlockv1.WaiveGatesAnnotation, signed)
 		default:

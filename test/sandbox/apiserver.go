@@ -42,9 +42,10 @@ func (s *Sandbox) startEtcd(ctx context.Context) error {
 		"--initial-advertise-peer-urls="+peerURL,
 		"--initial-cluster=default="+peerURL,
 		"--quota-backend-bytes=8000000000",
-		"--experimental-watch-progress-notify-interval=5s",
 		"--unsafe-no-fsync",
 	)
+	// The setting has another name from etcd 3.6 on. An unknown flag is an error, and an unknown variable is not.
+	etcd.env = append(etcd.env, "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL=5s", "ETCD_WATCH_PROGRESS_NOTIFY_INTERVAL=5s")
 	etcd.ready = probe(http.DefaultClient, s.etcdURL+"/health")
 	return etcd.Start(ctx)
 }

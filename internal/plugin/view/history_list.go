@@ -84,6 +84,8 @@ func (h History) Print(p terminal.Printer, limit int) {
 	for _, r := range rows[earlier:] {
 		add(terminal.Plain, r.cluster, r.at.UTC().Format(time.DateTime), r.name, r.what, cmp.Or(r.template, "-"), cmp.Or(r.took, "-"), r.notes)
 	}
+	// One line for each, so that grep finds all of it.
+	p.Width = 0
 	p.Table(table)
 	if earlier > 0 {
 		p.Line(terminal.Faint.Sprintf("%d earlier (--all lists them)", earlier))

@@ -16,7 +16,7 @@ import (
 var friday = time.Date(2026, time.March, 6, 12, 0, 0, 0, time.UTC)
 
 func TestTheHistoryIsOneListInTheOrderOfTime(t *testing.T) {
-	at := func(minutes time.Duration) metav1.Time { return metav1.NewTime(friday.Add(minutes * time.Minute)) }
+	at := func(minutes int) metav1.Time { return metav1.NewTime(friday.Add(time.Duration(minutes) * time.Minute)) }
 	workers := interlockv1.PoolReference{Kind: "MachineDeployment", Name: "workers"}
 	from, to := interlockv1.HistoryTemplate{Infrastructure: "a", Version: "v1.34.3"}, interlockv1.HistoryTemplate{Infrastructure: "b", Version: "v1.34.3"}
 	stored := []interlockv1.MachineHistory{{
@@ -34,7 +34,7 @@ func TestTheHistoryIsOneListInTheOrderOfTime(t *testing.T) {
 	}}
 	lines := func(since time.Time, limit int) (lines []string) {
 		var out strings.Builder
-		HistoryOf(stored, since).Print(terminal.Printer{Out: &out, Width: 200}, limit)
+		HistoryOf(stored, since).Print(terminal.Printer{Out: &out, Width: 60}, limit)
 		for line := range strings.Lines(out.String()) {
 			lines = append(lines, strings.Join(strings.Fields(line), " "))
 		}
