@@ -193,7 +193,7 @@ func TestOutcomeOfADrain(t *testing.T) {
 		"the limit wakes it":  when(limitedTo(60, ""), draining).expect(wakesIn(61 * time.Second)),
 		"timed out, and held": when(timedOut(interlockv1.DrainTimeoutHold)).expect(heldFor(interlockv1.DrainTimedOutReason), makes("Evict")),
 		"timed out, given up": when(timedOut(interlockv1.DrainTimeoutProceed)).expect(drainIs("False DrainAbandoned"), skipsOwnDrain),
-		"given up unchecked":  when(timedOut(interlockv1.DrainTimeoutProceed), cutOff).expect(drainIs("False DrainAbandoned", "unchecked")),
+		"given up unchecked":  when(timedOut(interlockv1.DrainTimeoutProceed), cutOff).expect(drainIs("False DrainAbandoned", "could not be checked")),
 		"timed out, forced":   when(timedOut(interlockv1.DrainTimeoutForce), podsGone).expect(makes("Force"), drainIs("True DrainedByForce")),
 		"force is not enough": when(timedOut(interlockv1.DrainTimeoutForce), withPods(drain.Report{Unremovable: true})).expect(drainIs("False DrainAbandoned")),
 		"a remediation is never held past its limit": when(limitedTo(60, interlockv1.DrainTimeoutHold), hasTurn, remediated, podsLeft, reconciled, after(time.Hour)).
