@@ -147,7 +147,11 @@ func (r *report) finish() corev1.PodStatus {
 		unready, detail = "ContainersNotReady", "containers with unready status"
 	}
 	r.add(corev1.PodScheduled, true, 0, "", "")
-	r.add(corev1.PodReadyToStartContainers, r.Phase == corev1.PodRunning, 0, "", "")
+	if r.Phase == corev1.PodRunning {
+		r.add(corev1.PodReadyToStartContainers, true, 0, "", "")
+	} else {
+		r.add(corev1.PodReadyToStartContainers, false, 0, "PodSandboxNotReady", "the pod has no sandbox")
+	}
 	r.add(corev1.PodInitialized, true, 0, completed, "")
 	r.add(corev1.ContainersReady, r.container.Ready, r.readyChanged, cmp.Or(completed, unready), detail)
 	r.add(corev1.PodReady, r.container.Ready, r.readyChanged, cmp.Or(completed, unready), detail)
