@@ -156,7 +156,7 @@ func (m *manager) viewNode(machine *clusterv1.Machine) *NodeView {
 func (m *manager) reconcile(machine *clusterv1.Machine) {
 	facts := Facts{
 		Now: m.now, Settings: settings, Cluster: m.cluster, Machine: machine, Node: *m.viewNode(machine),
-		Policies: m.policies(), Rules: m.policies().Merge(), Board: m.board.Read(machine), Rollout: m.answers.Verdicts[machine.Name],
+		Policies: m.policies(), Rules: m.policies().Merge(), Board: m.board.Read(machine, m.now), Rollout: m.answers.Verdicts[machine.Name],
 	}
 	facts.Maintenances, _ = inspect.ActiveMaintenances(slices.Collect(maps.Values(m.maintenances)), machine.Name, m.now)
 	if facts.Board.Err != nil {

@@ -58,7 +58,7 @@ func (w *world) gather(ctx context.Context, machine *clusterv1.Machine) (facts l
 			facts.TeardownErr = w.retryLater(fmt.Errorf("%w: %w", board.ErrManagement, err))
 		}
 	}
-	facts.Board = w.Clusters.Of(machine).Read(machine)
+	facts.Board = w.Clusters.Of(machine).Read(machine, facts.Now)
 	facts.BoardErr = w.classify(facts.Board.Err)
 	facts.Rollout = w.Verdict(machine)
 	facts.Node = *w.viewNode(machine)

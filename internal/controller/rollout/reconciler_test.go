@@ -266,5 +266,5 @@ func TestOnePassAdvancesTheRolloutAndAnswersAMachine(t *testing.T) {
 	r.Expect(r.store.Delete(r.ctx, r.old)).To(Succeed())
 	r.Ask(r.old)
 	r.Expect(r.reconcile()).To(ConsistOf(createsRollout))
-	r.Expect(r.Of(r.old).Read(r.old).Cause).NotTo(BeEmpty())
+	r.Expect(r.Of(r.old).Read(r.old, r.clock.Now()).Cause).NotTo(BeEmpty())
 }

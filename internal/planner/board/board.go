@@ -82,14 +82,19 @@ func (g grant) usable(decision planner.Decision, now time.Time) bool {
 	return g.Grant != (planner.Grant{}) && g.Grant == decision.Grant() && now.Sub(g.readAt) < GrantLasts
 }
 
-// Read returns the Machine's answer.
-func (b *Board) Read(machine *clusterv1.Machine) Answer {
+// Read returns the Machine's answer. It leaves out a decision whose grant has expired, so that the Machine asks again
+// instead of preparing a claim that must fail.
+func (b *Board) Read(machine *clusterv1.Machine, now time.Time) Answer {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if e := b.entries[machine.Name]; e.uid == machine.UID {
-		return e.Answer
+	e := b.entries[machine.Name]
+	if e.uid != machine.UID {
+		return Answer{}
 	}
-	return Answer{}
+	if e.Decision.Grant() != (planner.Grant{}) && !e.grant.usable(e.Decision, now) {
+		e.Decision = planner.Decision{}
+	}
+	return e.Answer
 }
 
 // Ask notes that a Machine lacks an answer. The caller must then trigger Plan.

@@ -116,6 +116,15 @@ func TestWhatSpoilsAGrant(t *testing.T) {
 	}
 }
 
+// When a large pool is scaled down, many Machines read their grants too late. None of them should read its Node in vain.
+func TestAnExpiredGrantIsNoDecision(t *testing.T) {
+	g, s := NewWithT(t), newScene(t)
+	g.Expect(s.decide()).To(HaveField("Go", true))
+	s.now = s.now.Add(GrantLasts)
+	g.Expect(s.read("a")).To(HaveField("Decision", BeZero()))
+	g.Expect(s.decide()).To(HaveField("Go", true))
+}
+
 func TestASlowLiveReadStillGrants(t *testing.T) {
 	g, s := NewWithT(t), newScene(t)
 	s.liveTakes = 3 * GrantLasts

@@ -112,7 +112,7 @@ func (s *scene) plan(asking ...string) (Outcome, error) {
 	})
 }
 
-func (s *scene) read(name string) Answer { return s.board.Read(s.machine(name)) }
+func (s *scene) read(name string) Answer { return s.board.Read(s.machine(name), s.now) }
 
 func (s *scene) decide() (planner.Decision, error) {
 	_, err := s.plan("a")
