@@ -17,7 +17,7 @@ import (
 // requests counts requests, whether they succeeded or not.
 type requests struct {
 	writes, reads, watches int
-	// probes are the GET / with which Cluster API's clustercache checks a connection.
+	// probes ask for no object: the GET / with which Cluster API's clustercache checks a connection, and API discovery.
 	probes int
 	// machineWrites, evictions and notices, which are pods' events, are among the writes, and lists among the reads.
 	machineWrites, evictions, notices, lists int
@@ -53,17 +53,17 @@ func (f *fleet) newCounter(api *sandbox.APIServer, user string, groups ...string
 func (c *counter) count(r *http.Request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	info, err := requestParser.NewRequestInfo(r)
 	switch {
 	case r.Method != http.MethodGet:
 		c.seen.writes++
-	case r.URL.Path == "/":
+	case err == nil && !info.IsResourceRequest:
 		c.seen.probes++
 	case r.URL.Query().Get("watch") == "true":
 		c.seen.watches++
 	default:
 		c.seen.reads++
 	}
-	info, err := requestParser.NewRequestInfo(r)
 	if err == nil && info.Resource == "pods" && (info.Verb == "list" || info.Verb == "watch") {
 		c.notePodsRead(info.Verb, r.URL.Query().Get("fieldSelector"))
 	}

@@ -115,7 +115,7 @@ func (b *bench) idle(ctx context.Context) ([]result, error) {
 		atMost(fmt.Sprintf("idle: writes in %s, with %d Machines and %d heartbeats", b.idleFor, len(nodes), beats), count(management.writes+workload.writes), 0),
 		atMost("idle: gets and lists", count(management.reads+workload.reads), 0),
 		observed("idle: watches started", count(management.watches+workload.watches)),
-		observed("idle: health probes of Cluster API's clustercache", count(management.probes+workload.probes)),
+		observed("idle: health probes and API discovery", count(management.probes+workload.probes)),
 		observed("idle: the manager's CPU time", cpuAfter-cpuBefore),
 	}, err
 }

@@ -58,6 +58,7 @@ func (b *bench) waiting(ctx context.Context) ([]result, error) {
 	return []result{
 		atMost(fmt.Sprintf("waiting: writes in %s, with %d Machines that wait for pods and %d heartbeats", quietFor, size, beats), count(management.writes+workload.writes), 0),
 		atMost("waiting: gets and lists", count(management.reads+workload.reads), 0),
+		observed("waiting: health probes and API discovery", count(management.probes+workload.probes)),
 		atMost("waiting: Nodes whose pods are watched", count(m.workload.watchedNodes.Len()), count(size)),
 		atMost("waiting: lists and watches of pods that are not for one Node", count(m.workload.wideReads), 0),
 		observed("waiting: peak memory", peak),
