@@ -46,19 +46,24 @@ func (l *outdated) deleteAll(ctx context.Context, reason string, held int) error
 	if err := forEach(ctx, len(l.names), func(ctx context.Context, i int) error { return l.cluster.DeleteMachine(ctx, l.names[i]) }); err != nil {
 		return err
 	}
+	return l.fleet.awaitHeld(ctx, reason, held)
+}
+
+// awaitHeld waits until exactly so many of the fleet's Machines are held for this reason.
+func (f *fleet) awaitHeld(ctx context.Context, reason string, held int) error {
 	// The policy's count comes first, because listing the Machines would take the CPU from the manager.
 	return await(ctx, "the Machines to be held", func(ctx context.Context) error {
-		policy := &interlockv1.LifecyclePolicy{}
-		if err := l.cluster.Management.Get(ctx, client.ObjectKeyFromObject(l.fleet.policy), policy); err != nil {
+		policy, machines := &interlockv1.LifecyclePolicy{}, &clusterv1.MachineList{}
+		if err := f.bare.Management.Get(ctx, client.ObjectKeyFromObject(f.policy), policy); err != nil {
 			return err
 		}
 		if int(policy.Status.Held) < held {
 			return fmt.Errorf("%d of %d are", policy.Status.Held, held)
 		}
-		machines, err := l.cluster.Machines(ctx)
-		machines = slices.DeleteFunc(machines, func(m clusterv1.Machine) bool { return !hasReason(m, interlockv1.HeldCondition, reason) })
-		if err == nil && len(machines) != held {
-			return fmt.Errorf("%d have the reason %s, not %d", len(machines), reason, held)
+		err := f.bare.Management.List(ctx, machines, client.InNamespace(f.namespace))
+		found := slices.DeleteFunc(machines.Items, func(m clusterv1.Machine) bool { return !hasReason(m, interlockv1.HeldCondition, reason) })
+		if err == nil && len(found) != held {
+			return fmt.Errorf("%d have the reason %s, not %d", len(found), reason, held)
 		}
 		return err
 	})

@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/test/sandbox"
@@ -102,17 +99,7 @@ func (f *fleet) startWave(ctx context.Context, earlier, later, perServer int) (f
 	if err := forEach(ctx, later, func(ctx context.Context, i int) error { return all[earlier+i].DeleteMachine(ctx, all[earlier+i].old) }); err != nil {
 		return nil, m, err
 	}
-	if err := await(ctx, "the old Machines to be held", func(ctx context.Context) error {
-		machines := &clusterv1.MachineList{}
-		err := f.bare.Management.List(ctx, machines, client.InNamespace(f.namespace))
-		held := slices.DeleteFunc(machines.Items, func(m clusterv1.Machine) bool {
-			return !hasReason(m, interlockv1.HeldCondition, interlockv1.WaitingForWaveReason)
-		})
-		if err == nil && len(held) != later {
-			return fmt.Errorf("%d are", len(held))
-		}
-		return err
-	}); err != nil {
+	if err := f.awaitHeld(ctx, interlockv1.WaitingForWaveReason, later); err != nil {
 		return nil, m, err
 	}
 	// Health probes keep a manager of so many Clusters from ever being idle.
