@@ -31,7 +31,7 @@ var banners = []func(Cluster) banner{
 	func(c Cluster) banner {
 		switch {
 		case !c.ExpeditedUntil.IsZero():
-			return banner{terminal.Yellow, "EXPEDITED", "windows, freezes, soaks and waves are ignored until " + text.Time(c.ExpeditedUntil.Time)}
+			return banner{terminal.Yellow, "EXPEDITED", "windows, freezes, soaks, waves and what pods ask are ignored until " + text.Time(c.ExpeditedUntil.Time)}
 		case c.ExpediteError != "":
 			return banner{terminal.Yellow, "NOT EXPEDITED", c.ExpediteError}
 		default:
