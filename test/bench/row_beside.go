@@ -84,7 +84,8 @@ func taintedPool(ctx context.Context, cluster *sandbox.Cluster, size int) (nodes
 		machines, err := pool.Machines(ctx)
 		nodes = nil
 		for _, m := range machines {
-			if conditions.IsTrue(&m, clusterv1.MachineNodeReadyCondition) {
+			// Cluster API writes the conditions first, and the rest of the status in a second patch.
+			if conditions.IsTrue(&m, clusterv1.MachineNodeReadyCondition) && m.Status.NodeRef.IsDefined() {
 				nodes = append(nodes, m.Status.NodeRef.Name)
 			}
 		}
