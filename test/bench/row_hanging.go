@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -95,7 +94,7 @@ func (b *bench) hanging(ctx context.Context) ([]result, error) {
 
 // silence freezes an API server, and gives the manager a reason to write to each of these Nodes before it knows.
 func (f *fleet) silence(ctx context.Context, workload *sandbox.Workload, machines []string) error {
-	if err := workload.Process.Signal(syscall.SIGSTOP); err != nil {
+	if err := workload.Process.Freeze(); err != nil {
 		return err
 	}
 	return forEach(ctx, len(machines), func(ctx context.Context, i int) error {

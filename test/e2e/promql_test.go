@@ -8,7 +8,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -97,7 +96,7 @@ func TestPromQLReadings(t *testing.T) {
 		e.Expect(run(e.ctx, tc.query, tc.nodes...)).To(tc.want, "%s for %q", tc.query, tc.nodes)
 	}
 
-	e.must(m.Signal(syscall.SIGSTOP))
+	e.must(m.Freeze())
 	ctx, cancel := context.WithTimeout(e.ctx, time.Second)
 	defer cancel()
 	e.Expect(run(ctx, ofNew, "a.b")).To(read(unknown, "did not answer in time"))
@@ -155,12 +154,12 @@ func TestPromQLSteersARollout(t *testing.T) {
 	waitsAs(interlockv1.SoakingReason, "no sample")
 
 	t.Log("a server that hangs holds the rollout, and nothing else in its Cluster")
-	e.must(m.Signal(syscall.SIGSTOP))
+	e.must(m.Freeze())
 	others := e.newPool(sandbox.PoolOptions{Name: "others", Replicas: 1})
 	e.must(e.DeleteMachine(e.ctx, e.settled(others)[0]))
 	e.Eventually(e.Terminations).Should(ConsistOf(beDrained()))
 	waitsAs(interlockv1.SoakingReason, "did not answer in time")
-	e.must(m.Signal(syscall.SIGCONT))
+	e.must(m.Thaw())
 
 	m.errors.WithLabelValues(e.Name, fresh).Set(0.75)
 	waitsAs(interlockv1.RolloutHaltedReason, "0.75 is over the limit of 0.5")

@@ -130,8 +130,20 @@ func (p *Process) Restart(ctx context.Context) error {
 	return p.Start(ctx)
 }
 
-// Signal sends a signal. After SIGSTOP a server accepts connections and never answers, until SIGCONT.
-func (p *Process) Signal(signal os.Signal) error {
+// Freeze has a server accept connections and never answer, until Thaw. The process must not be frozen already.
+func (p *Process) Freeze() error {
+	if err := p.signal(syscall.SIGSTOP); err != nil {
+		return err
+	}
+	// The signal is only queued, and until every thread has stopped the server can still answer.
+	_, err := syscall.Wait4(p.run().process.Pid, nil, syscall.WUNTRACED, nil)
+	return err
+}
+
+// Thaw lets a frozen process go on.
+func (p *Process) Thaw() error { return p.signal(syscall.SIGCONT) }
+
+func (p *Process) signal(signal os.Signal) error {
 	r := p.run()
 	if !r.alive() {
 		return fmt.Errorf("%s is not running", p.Name)
