@@ -107,7 +107,9 @@ func TestWhatSpoilsAGrant(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g, s := NewWithT(t), newScene(t)
 			g.Expect(s.decide()).To(HaveField("Go", true))
+			readBefore := s.read("a").Decision
 			tc.change(s)
+			g.Expect(s.board.Claim(s.machine("a"), s.nodes["a"], readBefore, s.now)).To(BeFalse())
 			g.Expect(s.claim("a")).To(BeFalse())
 			g.Expect(s.plan("a")).To(HaveField("Wake", ConsistOf("a")))
 			g.Expect(s.claim("a")).To(BeTrue())
