@@ -33,7 +33,8 @@ func Trimmed(source cache.ListerWatcher, trim cache.TransformFunc) cache.ListerW
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			// Informers ask for version 0, for which the API server ignores the size of a page.
 			options.ResourceVersion, options.Limit = "", pageSize
-			list, _, err := pages.List(ctx, options)
+			// Without copies, one object that never changes would keep the old versions of its whole page in memory.
+			list, _, err := pages.ListWithAlloc(ctx, options)
 			return list, err
 		},
 	}
