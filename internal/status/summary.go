@@ -99,8 +99,9 @@ func Summarize(f *fleet.Fleet, now time.Time) Cluster {
 }
 
 func summarizePool(f *fleet.Fleet, owner record.Owner, now time.Time) Pool {
-	p := Pool{Owner: owner}
-	for _, m := range f.MembersOf(owner) {
+	members := f.MembersOf(owner)
+	p := Pool{Owner: owner, Machines: make([]Machine, 0, len(members))}
+	for _, m := range members {
 		machine := SummarizeMachine(f, m)
 		p.Machines, p.Stalled = append(p.Machines, machine), p.Stalled || machine.Wait.IsStalled()
 	}

@@ -157,7 +157,15 @@ func group[T any, P interface {
 	*T
 	client.Object
 }](items []T) map[client.ObjectKey][]T {
-	groups := map[client.ObjectKey][]T{}
+	sizes := map[client.ObjectKey]int{}
+	for i := range items {
+		sizes[ClusterKey(P(&items[i]))]++
+	}
+	groups := make(map[client.ObjectKey][]T, len(sizes))
+	for key, size := range sizes {
+		// A Machine is a large struct. Growing the slice would take five times its final size.
+		groups[key] = make([]T, 0, size)
+	}
 	for i := range items {
 		key := ClusterKey(P(&items[i]))
 		groups[key] = append(groups[key], items[i])
