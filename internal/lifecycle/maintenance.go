@@ -161,7 +161,7 @@ func (l *lifecycle) endMaintenance() *stepResult {
 	if s := l.uncordon(); s != nil {
 		return s
 	}
-	if s := l.guardFromAutoscaler(l.isClosedForLater()); s != nil {
+	if s := l.guardFromAutoscaler(l.isClosedForLater(l.node)); s != nil {
 		return s
 	}
 	l.record.TakeBack(l.machine, clusterv1.MachineSkipRemediationAnnotation)

@@ -7,6 +7,7 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/readiness"
+	"github.com/capi-interlock/interlock/internal/rollout"
 )
 
 // awaitRollout keeps the start-up taint on until the rollout has said whether the Node may take pods, which it does
@@ -39,7 +40,7 @@ func (l *lifecycle) syncRolloutTaint() *stepResult {
 
 // withRolloutTaint leaves the taint off while the start-up taint is on, since the gates' agents tolerate only that one.
 func (l *lifecycle) withRolloutTaint(node *corev1.Node) *corev1.Node {
-	taint := corev1.Taint{Key: interlockv1.RolloutTaint, Value: l.Rollout.TaintValue, Effect: corev1.TaintEffectNoSchedule}
+	taint := rollout.Taint(l.Rollout.TaintValue)
 	wanted := taint.Value != "" && !readiness.HasTaint(node, interlockv1.NotReadyTaint)
 	if !l.Rollout.Known || (wanted && slices.Contains(node.Spec.Taints, taint)) || (!wanted && !readiness.HasTaint(node, taint.Key)) {
 		return node
@@ -49,7 +50,7 @@ func (l *lifecycle) withRolloutTaint(node *corev1.Node) *corev1.Node {
 		node.Spec.Taints = append(node.Spec.Taints, taint)
 	}
 	// A maintenance or a hold that has set the guard also takes it off.
-	if guard := wanted && !l.Rollout.Abandoned; guard || (l.record.Maintenance == nil && !l.deleting() && hasScaleDownGuard(node)) {
+	if guard := l.isClosedForLater(node); guard || (l.record.Maintenance == nil && !l.deleting() && hasScaleDownGuard(node)) {
 		setScaleDownGuard(node, guard)
 	}
 	return node
@@ -57,8 +58,8 @@ func (l *lifecycle) withRolloutTaint(node *corev1.Node) *corev1.Node {
 
 // isClosedForLater reports whether the Node is closed, and its rollout may yet use it. The autoscaler would remove such
 // a Node for being empty, and shrink the pool.
-func (l *lifecycle) isClosedForLater() bool {
-	return l.node != nil && readiness.HasTaint(l.node, interlockv1.RolloutTaint) && !l.Rollout.Abandoned
+func (l *lifecycle) isClosedForLater(node *corev1.Node) bool {
+	return node != nil && readiness.HasTaint(node, interlockv1.RolloutTaint) && !l.Rollout.Abandoned
 }
 
 // evictFailingPods heals a halt: the pods that fail on a closed Node go back to the Nodes on which they worked.

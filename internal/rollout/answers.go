@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/record"
 )
@@ -80,6 +82,11 @@ type Verdict struct {
 	// Drain applies once the Machine has had its turn, and Why explains it. For NotYet it is empty if the wait will be brief.
 	Drain Drain
 	Why   Hold
+}
+
+// Taint returns the rollout taint with a Verdict's TaintValue.
+func Taint(value string) corev1.Taint {
+	return corev1.Taint{Key: interlockv1.RolloutTaint, Value: value, Effect: corev1.TaintEffectNoSchedule}
 }
 
 // Equal reports whether two verdicts say the same.

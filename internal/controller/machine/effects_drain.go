@@ -7,13 +7,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/drain"
 	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/fleet/load"
 	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/lib/wake"
 	"github.com/capi-interlock/interlock/internal/lifecycle"
+	"github.com/capi-interlock/interlock/internal/rollout"
 	"github.com/capi-interlock/interlock/internal/rollout/podhealth"
 )
 
@@ -52,7 +52,7 @@ func (w *world) drainRequest(facts lifecycle.Facts, pass lifecycle.Pass) drain.R
 }
 
 func (w *world) EvictFailing(ctx context.Context, facts lifecycle.Facts, e lifecycle.EvictFailing) (time.Time, error) {
-	taint := corev1.Taint{Key: interlockv1.RolloutTaint, Value: facts.Rollout.TaintValue, Effect: corev1.TaintEffectNoSchedule}
+	taint := rollout.Taint(facts.Rollout.TaintValue)
 	var overdueAt time.Time
 	evicted, retryAt, err := drain.EvictSome(ctx, w.Client, w.session, w.drainRequest(facts, lifecycle.Pass{}), func(pods []*corev1.Pod) (failing []*corev1.Pod) {
 		failing, overdueAt = podhealth.ToEvict(pods, facts.Node.Node, taint, e.Suspects, facts.Now)

@@ -18,6 +18,7 @@ import (
 	"github.com/capi-interlock/interlock/internal/plugin/remote"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/readiness/gate"
+	"github.com/capi-interlock/interlock/internal/rollout"
 )
 
 // tally counts one gate's results on the current Nodes.
@@ -150,7 +151,7 @@ func (p *planner) checkClosing(w *remote.Cluster, s subject, node *corev1.Node) 
 		return nil
 	}
 	all, err := w.DaemonSets()
-	taint := corev1.Taint{Key: interlockv1.RolloutTaint, Effect: corev1.TaintEffectNoSchedule}
+	taint := rollout.Taint("")
 	for _, ds := range all {
 		pod := &corev1.Pod{Spec: ds.Spec.Template.Spec}
 		if targets, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node); targets && !placement.Tolerates(pod, taint) {
