@@ -19,6 +19,7 @@ import (
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet/inspect"
 	"github.com/capi-interlock/interlock/internal/lib/text"
+	"github.com/capi-interlock/interlock/internal/status/hold"
 )
 
 const (
@@ -75,8 +76,8 @@ func (e *env) unpauseCommand() *cobra.Command {
 func (e *env) expediteCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "expedite" + someClusters + " --for DURATION",
-		Short: "Ignore windows, freezes, soaks, waves and pods' waits for a while",
-		Long: `Ignore windows, freezes, soaks and waves until the time is up, as for a security patch.
+		Short: "For a while, ignore " + hold.ExpediteIgnores,
+		Long: "Until the time is up, ignore " + hold.ExpediteIgnores + `, as for a security patch.
 Pods are evicted without notice, whatever their drain-window and do-not-disrupt annotations say.
 Gates, a canary's checks, halts and pausing steps, budgets, exclusions and a pause still hold.`,
 		Example: "  kubectl interlock expedite prod --for 4h --reason CVE-2027-0001\n  kubectl interlock expedite prod --for 0    # end it now",

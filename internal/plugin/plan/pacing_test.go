@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"errors"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -10,16 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
-	"github.com/capi-interlock/interlock/internal/fleet"
 	"github.com/capi-interlock/interlock/internal/fleet/fleettest"
-	"github.com/capi-interlock/interlock/internal/plugin/remote"
 	"github.com/capi-interlock/interlock/internal/record"
 )
 
 func TestWhatARolloutWaitsFor(t *testing.T) {
-	finds := func(severity Severity, reason, message string) types.GomegaMatcher {
-		return ContainElement(And(HaveField("Severity", severity), HaveField("Reason", reason), HaveField("Message", ContainSubstring(message))))
-	}
 	canary := interlockv1.Replacement{Canary: &interlockv1.Canary{}}
 	halt := &interlockv1.RolloutWait{Reason: interlockv1.RolloutHaltedReason, Message: "web fails", StallsAt: metav1.NewTime(fleettest.Noon)}
 	for name, tc := range map[string]struct {
@@ -43,12 +37,6 @@ func TestWhatARolloutWaitsFor(t *testing.T) {
 	} {
 		objects := fleettest.Rollout(1, 1, fleettest.Machine("new", "v2", fleettest.Passed), fleettest.Machine("old", "v1", fleettest.Passed))
 		objects.Rollouts.Pools = map[record.Owner]interlockv1.PoolRollout{fleettest.Workers: {Revision: interlockv1.Revision{Name: "v2"}, Replaces: true, Wait: tc.wait}}
-		proposed := interlockv1.LifecyclePolicy{ObjectMeta: metav1.ObjectMeta{Namespace: objects.Cluster.Namespace, Name: "all"}}
-		proposed.Spec.Replacement = tc.replacement
-		plan := Make(t.Context(), Input{
-			Fleet: fleet.New(objects), Proposed: []interlockv1.LifecyclePolicy{proposed}, Now: fleettest.Noon,
-			Connect: func() (*remote.Cluster, error) { return nil, errors.New("there is none") },
-		})
-		NewWithT(t).Expect(plan.Findings).To(tc.want, name)
+		NewWithT(t).Expect(findingsUnder(t, tc.replacement, objects)).To(tc.want, name)
 	}
 }

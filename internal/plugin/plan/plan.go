@@ -21,6 +21,7 @@ import (
 	"github.com/capi-interlock/interlock/internal/plugin/remote"
 	"github.com/capi-interlock/interlock/internal/policy"
 	"github.com/capi-interlock/interlock/internal/policy/window"
+	"github.com/capi-interlock/interlock/internal/status/hold"
 )
 
 // Severity says what a finding means for a rollout.
@@ -208,14 +209,15 @@ func ownHooks(m *fleet.Member) []string {
 }
 
 func (p *planner) checkWindows(s subject) {
+	if until, _ := inspect.ExpeditedUntil(p.Fleet.Cluster, p.Now); !until.IsZero() {
+		p.add(Note, "Expedited", hold.ExpediteIgnores+" are ignored until "+text.Time(until), s.Name)
+		return
+	}
 	schedules := s.rules.Replacement.Schedules
 	if len(schedules) == 0 {
 		return
 	}
-	expeditedUntil, _ := inspect.ExpeditedUntil(p.Fleet.Cluster, p.Now)
 	switch opens, ever, err := window.NextOpen(schedules, p.Now); {
-	case !expeditedUntil.IsZero():
-		p.add(Note, "Expedited", "windows and freezes are ignored until "+text.Time(expeditedUntil), s.Name)
 	case err != nil:
 		p.add(Blocker, "WindowNeverOpens", "a window is invalid: "+err.Error(), s.Name)
 	case !ever:

@@ -6,6 +6,7 @@ import (
 
 	"github.com/capi-interlock/interlock/internal/lib/text"
 	"github.com/capi-interlock/interlock/internal/plugin/terminal"
+	"github.com/capi-interlock/interlock/internal/status/hold"
 )
 
 // banner is a warning that is printed above a status, such as that drains are paused.
@@ -31,7 +32,7 @@ var banners = []func(Cluster) banner{
 	func(c Cluster) banner {
 		switch {
 		case !c.ExpeditedUntil.IsZero():
-			return banner{terminal.Yellow, "EXPEDITED", "windows, freezes, soaks, waves and what pods ask are ignored until " + text.Time(c.ExpeditedUntil.Time)}
+			return banner{terminal.Yellow, "EXPEDITED", hold.ExpediteIgnores + " are ignored until " + text.Time(c.ExpeditedUntil.Time)}
 		case c.ExpediteError != "":
 			return banner{terminal.Yellow, "NOT EXPEDITED", c.ExpediteError}
 		default:

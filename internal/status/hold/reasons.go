@@ -12,6 +12,11 @@ import (
 
 type policySpec = interlockv1.LifecyclePolicySpec
 
+// ExpediteIgnores lists the waits that an expedited Cluster skips.
+const ExpediteIgnores = "windows, freezes, soaks, waves and what pods ask"
+
+var expediteCluster = Remedy{What: "For a while, have the whole Cluster ignore " + ExpediteIgnores, Command: expedite, Override: true}
+
 // Reasons is in the order in which a Machine meets them. After a change, run `make generate`.
 var Reasons = []Reason{
 	{
@@ -51,7 +56,7 @@ var Reasons = []Reason{
 		Name: interlockv1.WaitingForWaveReason, WaitsFor: "earlier Clusters to finish the same change, and soak it", Outlook: AtRest, OfPool: true,
 		Remedies: []Remedy{
 			{What: "See how far the earlier Clusters are", Command: "interlock status --all-namespaces"},
-			{What: "Ignore the Cluster's waves, soaks, windows and freezes for a while, and what its pods ask", Command: expedite, Override: true},
+			expediteCluster,
 			{What: "Change replacement.after", Override: true, Policies: func(s policySpec) bool { return s.Replacement.After != nil }},
 		},
 	},
@@ -77,7 +82,7 @@ var Reasons = []Reason{
 		Name: interlockv1.WaitingForWindowReason, WaitsFor: "a window to open, or a freeze to end", Time: InLine, Outlook: AtRest,
 		Remedies: []Remedy{
 			{What: "Change the windows or freezes", Policies: func(s policySpec) bool { return len(s.Replacement.Windows)+len(s.Replacement.Freezes) > 0 }},
-			{What: "Ignore the Cluster's windows, freezes, soaks and waves for a while, and what its pods ask", Command: expedite, Override: true},
+			expediteCluster,
 		},
 	},
 	{
@@ -126,7 +131,7 @@ var Reasons = []Reason{
 	{
 		Name: interlockv1.WaitingForPodsReason, WaitsFor: "the time that its pods have asked for, or the end of their notice", Outlook: AtRest, Trail: Pods,
 		Remedies: []Remedy{
-			{What: "Let no pod of the Cluster wait for a while, and ignore its windows, freezes, soaks and waves", Command: expedite, Override: true},
+			expediteCluster,
 			{What: "Lower drain.maxPodWaitSeconds or drain.noticeSeconds", Override: true, Policies: func(policySpec) bool { return true }},
 		},
 	},
