@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +15,10 @@ import (
 )
 
 const rolloutReconciles = `controller_runtime_reconcile_total{controller="rollout"`
+
+// deletionsAtOnce keeps each wait well within patience. A deletion takes a live read, and with an old etcd and 500
+// Clusters in the namespace, that takes the API server a second.
+const deletionsAtOnce = 100
 
 var firstWave = map[string]string{"wave": "first"}
 
@@ -96,11 +101,15 @@ func (f *fleet) startWave(ctx context.Context, earlier, later, perServer int) (f
 	if err := forEach(ctx, earlier, func(ctx context.Context, i int) error { return first[i].drainOld(ctx) }); err != nil {
 		return nil, m, err
 	}
-	if err := forEach(ctx, later, func(ctx context.Context, i int) error { return all[earlier+i].DeleteMachine(ctx, all[earlier+i].old) }); err != nil {
-		return nil, m, err
-	}
-	if err := f.awaitHeld(ctx, interlockv1.WaitingForWaveReason, later); err != nil {
-		return nil, m, err
+	held := 0
+	for batch := range slices.Chunk(all[earlier:], deletionsAtOnce) {
+		if err := forEach(ctx, len(batch), func(ctx context.Context, i int) error { return batch[i].DeleteMachine(ctx, batch[i].old) }); err != nil {
+			return nil, m, err
+		}
+		held += len(batch)
+		if err := f.awaitHeld(ctx, interlockv1.WaitingForWaveReason, held); err != nil {
+			return nil, m, err
+		}
 	}
 	// Health probes keep a manager of so many Clusters from ever being idle.
 	pause(ctx, idleWindow)
