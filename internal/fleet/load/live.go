@@ -24,12 +24,10 @@ func liveMachines(ctx context.Context, api, cache client.Reader, cluster *cluste
 	inNamespace, ofCluster := client.InNamespace(cluster.Namespace), labelled(cluster.Name)
 	versions := &metav1.PartialObjectMetadataList{}
 	versions.SetGroupVersionKind(clusterv1.GroupVersion.WithKind("MachineList"))
-	if err := api.List(ctx, versions, inNamespace, ofCluster); err != nil {
+	missing := map[string]string{}
+	note := func(m *metav1.PartialObjectMetadata) { missing[m.Name] = m.ResourceVersion }
+	if err := eachInPages(ctx, api, versions, note, inNamespace, ofCluster); err != nil {
 		return nil, fmt.Errorf("listing the versions of Machines: %w", err)
-	}
-	missing := make(map[string]string, len(versions.Items))
-	for i := range versions.Items {
-		missing[versions.Items[i].Name] = versions.Items[i].ResourceVersion
 	}
 	cached, err := CachedMachines(ctx, cache, cluster)
 	if err != nil {
@@ -43,7 +41,15 @@ func liveMachines(ctx context.Context, api, cache client.Reader, cluster *cluste
 		}
 	}
 	if len(missing) > maxFetched {
-		return listInPages(ctx, api, inNamespace, ofCluster)
+		machines = machines[:0]
+		keep := func(m *clusterv1.Machine) {
+			trim(m)
+			machines = append(machines, *m)
+		}
+		if err := eachInPages(ctx, api, &clusterv1.MachineList{}, keep, inNamespace, ofCluster); err != nil {
+			return nil, fmt.Errorf("listing Machines: %w", err)
+		}
+		return machines, nil
 	}
 	for name := range missing {
 		machine := clusterv1.Machine{}
@@ -57,19 +63,14 @@ func liveMachines(ctx context.Context, api, cache client.Reader, cluster *cluste
 	return machines, nil
 }
 
-func listInPages(ctx context.Context, api client.Reader, options ...client.ListOption) ([]clusterv1.Machine, error) {
+// eachInPages visits the items of a list of the same kind as empty, and keeps none of them.
+func eachInPages[T client.Object](ctx context.Context, api client.Reader, empty client.ObjectList, visit func(T), options ...client.ListOption) error {
 	pages := pager.ListPager{PageSize: pageSize, PageFn: func(ctx context.Context, next metav1.ListOptions) (runtime.Object, error) {
-		page := &clusterv1.MachineList{}
+		page := empty.DeepCopyObject().(client.ObjectList)
 		return page, api.List(ctx, page, append(options, client.Limit(next.Limit), client.Continue(next.Continue))...)
 	}}
-	var machines []clusterv1.Machine
-	if err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		machine := item.(*clusterv1.Machine)
-		trim(machine)
-		machines = append(machines, *machine)
+	return pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		visit(item.(T))
 		return nil
-	}); err != nil {
-		return nil, fmt.Errorf("listing Machines: %w", err)
-	}
-	return machines, nil
+	})
 }
