@@ -83,6 +83,16 @@ func TestViolationsAreFound(t *testing.T) {
 			s.prepare()
 			s.write(Machines, "a", func(o *Object) { o.Annotations[drainHook] = owner })
 		}},
+		{NoStateInMemory, "call back", func(s *story) { s.runHookAndCordon(); s.put("a", callHook) }},
+		{NoStateInMemory, "a got hook " + callHook, func(s *story) {
+			s.runHookAndCordon()
+			s.cordonByHand("a", false)
+			s.put("a", callHook)
+			s.lift("a", callHook)
+			s.put("a", callHook)
+		}},
+		{NoStateInMemory, "interlock-drain back", func(s *story) { s.prepare(); s.cordonByHand("a", false); s.put("a", drainHook) }},
+		{NoStateInMemory, postTerminate, func(s *story) { s.prepare(); s.cordonByHand("a", false); s.put("a", postTerminate+"call") }},
 		{TheWayBackIsOpen, "crashes on Node c", func(s *story) { s.crashOn("c"); s.rollTo("v1") }},
 		{NoInstanceDiesUnderPods, "does not hold", func(s *story) {
 			s.delete("a")
@@ -138,6 +148,22 @@ func TestNoFalseAlarms(t *testing.T) {
 		"a pool that is short uses an unproven Node": func(s *story) { s.follow("v1"); s.remove(Nodes, "a"); s.land("web", "c") },
 		"the pool still wants the crashing image":    func(s *story) { s.crashOn("c") },
 		"a pod goes after its successor is Ready":    func(s *story) { s.single("old", "a", "True"); s.single("new", "b", "True"); s.remove(Pods, "old") },
+		"a hook runs again after an uncordon":        func(s *story) { s.runHookAndCordon(); s.cordonByHand("a", false); s.put("a", callHook) },
+		"and after its Node has registered again": func(s *story) {
+			s.runHookAndCordon()
+			s.remove(Nodes, "a")
+			s.write(Nodes, "a", setTrue("Ready"))
+			s.put("a", callHook)
+		},
+		"and after a halt that came before the cordon": func(s *story) {
+			s.put("a", callHook)
+			s.boot("d")
+			s.pass("d")
+			s.turn("a")
+			s.lift("a", callHook)
+			s.halt()
+			s.put("a", turnHook, callHook)
+		},
 		"the successor goes silent meanwhile": func(s *story) {
 			s.single("old", "a", "True")
 			s.single("new", "b", "True", "False")
@@ -227,12 +253,12 @@ func TestAHaltNeedsThePolicyAndEachDeletingOldMachine(t *testing.T) {
 func TestHooksAreDueOnlyForMachinesWithAnInstance(t *testing.T) {
 	s := newStory()
 	for _, name := range []string{"c", "d"} {
-		s.bootWith(name, drainHook, preDrain+"call")
+		s.bootWith(name, drainHook, callHook)
 	}
 	s.write(Machines, "d", func(o *Object) { o.Finalizers = nil })
 	s.delete("c")
 	s.delete("d")
-	NewWithT(t).Expect(Check(s.history).HooksDue).To(Equal(map[string][]string{"c": {preDrain + "call"}}))
+	NewWithT(t).Expect(Check(s.history).HooksDue).To(Equal(map[string][]string{"c": {callHook}}))
 }
 
 func TestLeftovers(t *testing.T) {

@@ -130,6 +130,8 @@ func (r *replay) checkProgress(e Event, before *Object) {
 					r.Reopened++
 				}
 				l.turnAt = 0
+			case r.mayRunAgain(o, key):
+				r.life(o.Name).ranAgain[key]++
 			default:
 				r.violate(NoStateInMemory, "deleting Machine %s got hook %s back", o.Name, key)
 			}
@@ -139,4 +141,10 @@ func (r *replay) checkProgress(e Event, before *Object) {
 			r.violate(NoStateInMemory, "Machine %s lost its hooks while a policy governed it", o.Name)
 		}
 	}
+}
+
+// mayRunAgain is true of a MachineHook that comes before termination, once for each time that its Node was put back in service.
+func (r *replay) mayRunAgain(machine *Object, hook string) bool {
+	l := r.life(machine.Name)
+	return !isBuiltIn(hook) && !strings.HasPrefix(hook, postTerminate) && l.ranAgain[hook] < l.returns
 }

@@ -100,6 +100,11 @@ type life struct {
 	// stoodByAt is the latest revision at which it was drained, and held for its canary.
 	stoodByAt              int64
 	goodAtTurn, terminated bool
+	// returns counts the times that its Node was put back in service: uncordoned, registered again, or its turn taken back.
+	// Those before the deletion count too, since Interlock's watch may show them only afterwards.
+	returns int
+	// ranAgain counts, by annotation, the times that a MachineHook was put back for such a return.
+	ranAgain map[string]int
 }
 
 // readSince is the earliest that Interlock can have read what it based the present write to the Machine on. That write
@@ -158,7 +163,7 @@ func (r *replay) excused(l *life) bool {
 
 func (r *replay) life(name string) *life {
 	if r.lives[name] == nil {
-		r.lives[name] = &life{}
+		r.lives[name] = &life{ranAgain: map[string]int{}}
 	}
 	return r.lives[name]
 }
@@ -203,12 +208,21 @@ func (r *replay) remember(e Event, before *Object) {
 			r.life(o.Spec.NodeName).gatePassed = true
 		}
 	case Nodes:
-		if before == nil {
-			l := r.life(o.Name)
-			l.bornTainted, l.cordonedByHand = o.tainted(), false
-		}
+		r.rememberNode(o, before)
 	case Machines:
 		r.rememberMachine(e, before)
+	}
+}
+
+func (r *replay) rememberNode(node, before *Object) {
+	l := r.life(node.Name)
+	if before == nil {
+		l.bornTainted, l.cordonedByHand = node.tainted(), false
+	}
+	registeredAgain := before == nil && l.opened
+	uncordoned := before != nil && before.Spec.Unschedulable && !node.Spec.Unschedulable
+	if registeredAgain || uncordoned {
+		l.returns++
 	}
 }
 
@@ -239,6 +253,8 @@ func (r *replay) rememberMachine(e Event, before *Object) {
 		}
 	case e.Gone:
 		r.Terminated++
+	case before.Deleting() && machine.has(turnHook) && !before.has(turnHook):
+		l.returns++
 	case machine.Deleting() && !before.Deleting():
 		l.hooked = machine.has(finalCheckHook)
 		for key := range machine.Annotations {

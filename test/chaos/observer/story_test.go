@@ -6,7 +6,11 @@ import (
 	"strconv"
 )
 
-const otherHook = preDrain + "backup"
+const (
+	otherHook = preDrain + "backup"
+	// callHook is the annotation of a MachineHook.
+	callHook = preDrain + "call"
+)
 
 // story writes a history, one write at a time.
 type story struct {
@@ -114,8 +118,23 @@ func (s *story) follow(releases ...string) {
 	s.pass("c")
 }
 
-func (s *story) takeTurnBack(name string) {
-	s.write(Machines, name, func(o *Object) { o.Annotations[turnHook] = owner })
+func (s *story) takeTurnBack(name string) { s.put(name, turnHook) }
+
+// put gives a Machine these hooks in one write.
+func (s *story) put(name string, hooks ...string) {
+	s.write(Machines, name, func(o *Object) {
+		for _, hook := range hooks {
+			o.Annotations[hook] = owner
+		}
+	})
+}
+
+// runHookAndCordon gives a its turn, runs its MachineHook, and cordons its Node.
+func (s *story) runHookAndCordon() {
+	s.put("a", callHook)
+	s.turnWithReplacement("a")
+	s.lift("a", callHook)
+	s.cordon("a", true)
 }
 
 func (s *story) boot(name string) { s.bootWith(name, turnHook, drainHook, finalCheckHook) }
