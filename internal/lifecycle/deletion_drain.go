@@ -28,7 +28,9 @@ func (d *deletion) drainNode() *stepResult {
 	if s := d.waitForDrainPermission(); s != nil {
 		return s
 	}
-	d.restartIfUncordoned()
+	if s := d.restartIfUncordoned(); s != nil {
+		return s
+	}
 	if s := d.finishIfExempt(); s != nil {
 		return s
 	}
@@ -182,7 +184,9 @@ func (d *deletion) followClusterAPIDrain() *stepResult {
 		return nil
 	}
 	if state == drainSucceeded {
-		d.restartDrain()
+		if s := d.restartDrain(); s != nil {
+			return s
+		}
 	}
 	d.awaitWorkloads(report.Workloads)
 	if d.preparation().Surge && d.removedByInterlock(interlockv1.DrainAnnotation) {

@@ -28,10 +28,17 @@ func (d *deletion) setOutcome(reason, message string) {
 }
 
 // restartDrain withdraws an outcome that is no longer true, and restarts the drain's timeout.
-func (d *deletion) restartDrain() {
+//
+// If the Node is silent, the later steps have to wait for the next reconcile. While the outcome is stored,
+// waitForSilentNode passes over this Node, and does not count it among the silent ones.
+func (d *deletion) restartDrain() *stepResult {
 	d.setOutcome("", "")
 	d.progress.DrainStartedAt = d.timestamp()
 	d.noteLatePods()
+	if d.silence().MayBeAlive() {
+		return &stepResult{hold: unchanged}
+	}
+	return nil
 }
 
 // finishWithPodsLeft also has Cluster API skip its own drain, which would wait out the same timeout a second time.

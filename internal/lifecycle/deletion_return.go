@@ -27,7 +27,7 @@ func (d *deletion) noticeReturnToService() *stepResult {
 	case d.holdIfPaused() == nil:
 		d.rerunHooks()
 		if state.started() || cameBack {
-			d.restartDrain()
+			return d.restartDrain()
 		}
 	}
 	return nil

@@ -14,6 +14,11 @@ func (d *deletion) canReopen() bool {
 		d.removedByInterlock(interlockv1.WaitForReplacementAnnotation)
 }
 
+// stillStandsBy is true of a Machine that was last seen standing by, unless its step has passed or its Node is uncordoned.
+func (d *deletion) stillStandsBy() bool {
+	return d.progress.StandsBy && d.Rollout.Drain != rollout.MayDrain && d.deletionDrain() == drainSucceeded && !d.uncordoned()
+}
+
 // standBy keeps the drain hook on a drained Machine until its pods have shown that the new Nodes work. Without that hook
 // Cluster API goes on, and never waits for the Node's volumes again, so the Node could not take its pods back.
 func (d *deletion) standBy() *stepResult {

@@ -16,12 +16,10 @@ func (d *deletion) verifyDrain() *stepResult {
 		}
 		return nil
 	}
-	d.restartIfUncordoned()
-	if s := d.drainIfNodeCameBack(); s != nil {
+	if s := d.restartIfUncordoned(); s != nil {
 		return s
 	}
-	// This step has run before, but did nothing if the drain had an outcome that has just been withdrawn.
-	if s := d.waitForSilentNode(); s != nil {
+	if s := d.drainIfNodeCameBack(); s != nil {
 		return s
 	}
 	if s := d.finishIfExempt(); s != nil || d.deletionDrain().finished() {
@@ -31,11 +29,14 @@ func (d *deletion) verifyDrain() *stepResult {
 	return d.continueDrain()
 }
 
-func (d *deletion) restartIfUncordoned() {
-	if d.deletionDrain() == drainSucceeded && d.node != nil && !d.node.Spec.Unschedulable {
-		d.restartDrain()
+func (d *deletion) restartIfUncordoned() *stepResult {
+	if d.deletionDrain() == drainSucceeded && d.uncordoned() {
+		return d.restartDrain()
 	}
+	return nil
 }
+
+func (d *deletion) uncordoned() bool { return d.node != nil && !d.node.Spec.Unschedulable }
 
 // drainIfNodeCameBack restarts the drain of a Node that counted as dead and reports again. A Node that cannot be read
 // still counts as dead.
@@ -47,7 +48,7 @@ func (d *deletion) drainIfNodeCameBack() *stepResult {
 		return s
 	}
 	if d.node != nil && d.silence().Since.IsZero() {
-		d.restartDrain()
+		return d.restartDrain()
 	}
 	return nil
 }
@@ -92,7 +93,9 @@ func (d *deletion) drainLatePods() *stepResult {
 		if s != nil || report.Empty {
 			return s
 		}
-		d.restartDrain()
+		if s := d.restartDrain(); s != nil {
+			return s
+		}
 	}
 	return d.verifyDrain()
 }

@@ -36,8 +36,9 @@ func (l *lifecycle) recordSilence() *stepResult {
 // waitForSilentNode keeps the later steps from taking a silent Node for dead too early. Before a Machine's turn, the
 // board does that.
 func (d *deletion) waitForSilentNode() *stepResult {
-	silence := d.silence()
-	if !d.blocksDeletion() || d.deletionDrain().finished() || d.userSkipsDrain() || d.Teardown || d.stage() == stage.Terminated || d.Node.Err != nil || !silence.MayBeAlive() {
+	silence, standsBy := d.silence(), d.stillStandsBy()
+	needsNode := !d.deletionDrain().finished() || standsBy
+	if !d.blocksDeletion() || !needsNode || d.userSkipsDrain() || d.Teardown || d.stage() == stage.Terminated || d.Node.Err != nil || !silence.MayBeAlive() {
 		return nil
 	}
 	silent, s := ask(d.lifecycle, CountSilentNodes{})
@@ -51,6 +52,7 @@ func (d *deletion) waitForSilentNode() *stepResult {
 	if diesAt := silence.DiesAt(d.NodeDeadAfter); diesAt.After(d.Now) {
 		d.requeueAt(diesAt)
 	}
+	d.standsBy = standsBy
 	return holding(reason, message)
 }
 

@@ -9,10 +9,12 @@ import (
 
 	interlockv1 "github.com/capi-interlock/interlock/api/v1alpha1"
 	"github.com/capi-interlock/interlock/internal/fleet/inspect"
+	"github.com/capi-interlock/interlock/internal/rollout"
 )
 
+var othersToo = answering(CountSilentNodes{}, inspect.SilentNodes{Expected: 5, Silent: 4})
+
 func TestSilence(t *testing.T) {
-	othersToo := answering(CountSilentNodes{}, inspect.SilentNodes{Expected: 5, Silent: 4})
 	declaredDead := annotated(clusterv1.DeleteMachineAnnotation, "")
 	registersAgain := func(s *scene) { s.Node.Node = newNode("m", s.Now, startUpTaint) }
 	dead := drainIs("False NodeDead")
@@ -39,14 +41,37 @@ func TestSilence(t *testing.T) {
 
 		"in a mass silence none is dead": when(draining, goesSilent, othersToo, after(time.Hour)).
 			expect(heldFor(interlockv1.NodesSilentReason, clusterv1.DeleteMachineAnnotation), has(drainHook), HaveField("RecheckAt", BeZero())),
-		"nor one that is missing": when(draining, nodeDeleted, othersToo, reconciled, after(time.Hour)).expect(heldFor(interlockv1.NodesSilentReason)),
-		"nor one that was drained, and is then uncordoned": when(emptied, goesSilent, othersToo, after(time.Hour), withNode(uncordonedByUs)).
-			expect(heldFor(interlockv1.NodesSilentReason), has(instanceHook)),
+		"nor one that is missing":    when(draining, nodeDeleted, othersToo, reconciled, after(time.Hour)).expect(heldFor(interlockv1.NodesSilentReason)),
 		"and no pod is forced":       when(limitedTo(60, interlockv1.DrainTimeoutForce), draining, goesSilent, othersToo, after(2*time.Minute)).expect(makes()),
 		"a Node that reports drains": when(draining, othersToo).expect(makes("Evict")),
 		"a person overrides it":      when(draining, goesSilent, othersToo, after(time.Hour), declaredDead).expect(dead),
 		"a remediation goes on":      when(hasTurn, remediated, goesSilent, othersToo).expect(dead),
 		"a bad image's Nodes go":     when(agentFails, hasTurn, goesSilent, othersToo, after(time.Hour)).expect(dead),
 		"so does a whole Cluster":    when(draining, goesSilent, othersToo, tornDown).expect(released),
+	})
+}
+
+func TestADrainedNodeIsNotGivenUpInAMassSilence(t *testing.T) {
+	uncordoned := withNode(uncordonedByUs)
+	held := And(heldFor(interlockv1.NodesSilentReason), has(instanceHook), Not(drainIs("False NodeDead")))
+	paced := withPolicy(func(spec *interlockv1.LifecyclePolicySpec) { spec.Replacement.Canary = &interlockv1.Canary{} })
+	soaks := judged(rollout.Verdict{Drain: rollout.DrainAndStandBy, Why: rollout.Hold{Reason: interlockv1.SoakingReason}})
+	standing := all(paced, soaks, draining, podsGone, reconciled)
+	inOutage := all(goesSilent, othersToo, after(time.Hour))
+	hooks := withHooks(interlockv1.Hooks{PreDrain: []interlockv1.HookName{"evacuate"}, PreTerminate: []interlockv1.HookName{"backup"}})
+	backingUp := all(hooks, draining, mayCordon, reconciled, podsGone, hookHolds("backup", interlockv1.HookRunningReason), reconciled, clusterAPIDone, reconciled)
+	runStories(t, map[string]story{
+		"if it is uncordoned":                       when(emptied, inOutage, uncordoned, reconciled).expect(held),
+		"also while it has its drain hook":          when(standing, inOutage, uncordoned, reconciled).expect(held, has(drainHook)),
+		"and its step has just passed":              when(standing, inOutage, uncordoned, judged(rollout.Verdict{Drain: rollout.MayDrain}), reconciled).expect(held, has(drainHook)),
+		"it is counted again before it is judged":   when(emptied, goesSilent, after(time.Hour), uncordoned).expect(has(instanceHook), drainIs("False Draining")),
+		"and is dead if it is the only one":         when(emptied, goesSilent, after(time.Hour), uncordoned, reconciled).expect(drainIs("False NodeDead")),
+		"no hook runs again, and no pod is evicted": when(backingUp, podsLeft, goesSilent, othersToo, uncordoned).expect(makes()),
+
+		"if it is kept for its canary":        when(standing, inOutage).expect(held, has(drainHook), drainIs("True Drained"), recordField("Deletion.StandsBy", true)),
+		"which goes on when the Nodes report": when(standing, inOutage, reconciled, reportsAgain).expect(heldFor(interlockv1.SoakingReason), has(drainHook)),
+		"nor while it has time to register again": when(standing, nodeDeleted).
+			expect(heldFor(interlockv1.NodeMissingReason), has(drainHook), recordField("Deletion.StandsBy", true)),
+		"but nothing keeps it once its step has passed": when(standing, inOutage, reconciled, judged(rollout.Verdict{Drain: rollout.MayDrain})).expect(lacks(drainHook)),
 	})
 }

@@ -150,9 +150,9 @@ func (o *Object) crashes() bool {
 	return len(o.Status.ContainerStatuses) > 0 && o.Status.ContainerStatuses[0].RestartCount > 0
 }
 
-// standsBy is true of a Machine that is drained, and held for its pool's canary.
+// standsBy is true of a Machine that is drained, and held for its pool's canary. No other drained one waits for a silent Node.
 func (o *Object) standsBy() bool {
-	return o.is(drained) && (o.Reason(held) == "Soaking" || o.Reason(held) == "RolloutHalted")
+	return o.is(drained) && slices.Contains([]string{"Soaking", "RolloutHalted", "NodesSilent", "NodeMissing"}, o.Reason(held))
 }
 
 // isSetAside is true of a pool's Machine that its Cluster has taken over.

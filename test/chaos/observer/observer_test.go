@@ -164,6 +164,13 @@ func TestNoFalseAlarms(t *testing.T) {
 			s.halt()
 			s.put("a", turnHook, callHook)
 		},
+		"a Machine that stands by has no slot while its Node is silent": func(s *story) {
+			s.tryOn("True")
+			s.write(Machines, "a", set(condition{Type: held, Reason: "NodesSilent"}))
+			s.boot("d")
+			s.pass("d")
+			s.turn("b")
+		},
 		"the successor goes silent meanwhile": func(s *story) {
 			s.single("old", "a", "True")
 			s.single("new", "b", "True", "False")
