@@ -142,7 +142,9 @@ func TestCanaryStepsRaiseNoFalseAlarm(t *testing.T) {
 	e := newEnv(t, withOwnManager)
 	// The soak is long enough for three readings and more.
 	policy := e.newPolicy("workers", withCanary(soakAfter(1, 40), pauseAfter(2)))
-	pool, old := e.runningPool(sandbox.PoolOptions{Replicas: 3, MaxSurge: 3, Instance: bornTainted()})
+	// With this maxUnavailable Cluster API deletes all old Machines at once. With less, how many it deletes depends on
+	// how many new ones it happens to see become Available together.
+	pool, old := e.runningPool(sandbox.PoolOptions{Replicas: 3, MaxSurge: 3, MaxUnavailable: 3, Instance: bornTainted()})
 	crashing := func(d *appsv1.Deployment) {
 		metav1.SetMetaDataAnnotation(&d.Spec.Template.ObjectMeta, sandbox.ContainersAnnotation, string(sandbox.Crashing))
 	}
