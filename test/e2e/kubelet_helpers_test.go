@@ -82,7 +82,10 @@ func (e *env) readmePolicy() *interlockv1.LifecyclePolicy {
 	recommended := &interlockv1.LifecyclePolicy{}
 	e.must(yaml.UnmarshalStrict([]byte(manifest), recommended))
 	gate := recommended.Spec.Readiness.Gates[0].DaemonSet
-	gate.Namespace = e.newAgent(gate.Name).Namespace
+	// A CNI's agent is critical, so the kubelet never evicts it. Otherwise its evictions could be what halts a rollout.
+	agent, err := e.NewAgent(e.ctx, gate.Name, func(d *appsv1.DaemonSet) { d.Spec.Template.Spec.PriorityClassName = "system-node-critical" })
+	e.must(err)
+	gate.Namespace = agent.Namespace
 	return e.newPolicy(recommended.Name, func(spec *interlockv1.LifecyclePolicySpec) { *spec = recommended.Spec })
 }
 

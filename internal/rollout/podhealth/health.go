@@ -57,7 +57,7 @@ func (j *judge) sortByHealth(t *evidence, on podGroup, toStart int64) (by [faili
 			by[healthy] = append(by[healthy], p)
 		}
 	}
-	counted, doubtful := j.weighRefusals(on.ended, by[healthy])
+	counted, doubtful := j.weighRefusals(t, on.ended, by[healthy])
 	by[failing], by[unstable] = append(by[failing], counted...), append(by[unstable], doubtful...)
 	return by
 }

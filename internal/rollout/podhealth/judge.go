@@ -99,6 +99,8 @@ type judge struct {
 	reportsSandbox sets.Set[string]
 	// evictions counts the kubelet's recent evictions on each new Node.
 	evictions map[string]int
+	// hasWitness is set if a pod that can be a witness is on a new Node, and has not ended.
+	hasWitness bool
 	// roomless has the digests of the templates whose pods have found no room for roomTimeout.
 	roomless sets.Set[string]
 	groups   nodeGroups
@@ -158,7 +160,7 @@ func (j *judge) evidenceOf(pods []*Pod) map[unique.Handle[Template]]*evidence {
 			}
 			continue
 		case j.New.Has(p.Node):
-			on = &t.onNew
+			on, j.hasWitness = &t.onNew, j.hasWitness || (t.canWitness() && !p.hasEnded())
 		case j.Untrusted.Has(p.Node):
 			continue
 		}

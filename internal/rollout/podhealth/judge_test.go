@@ -141,12 +141,6 @@ func TestPodsThatCannotStartOrStay(t *testing.T) {
 func TestPodsThatAKubeletRefuses(t *testing.T) {
 	type life = kubelettest.Life
 	old := podOn("old")
-	rejected := func(node, reason string, age time.Duration) *corev1.Pod {
-		return podOn(node, lives(age, life{Rejected: reason}))
-	}
-	evicted := func(node string, since time.Duration, more ...trait) *corev1.Pod {
-		return podOn(node, append(more, lives(since+time.Minute, life{EvictedAt: time.Minute}))...)
-	}
 	forbidden, back := rejected("new", "SysctlForbidden", time.Minute), podOn("new", lives(20*time.Second, life{}))
 	outOf := func(secondsAgo ...int) (all pods) {
 		for _, age := range secondsAgo {
@@ -175,6 +169,27 @@ func TestPodsThatAKubeletRefuses(t *testing.T) {
 		"or it is evicted everywhere":         {pods{old, evicted("new", 0), evicted("next", 0), evicted("old", 0), evicted("old", 0)}, nil, passes, ""},
 		"those of two workloads add up":       {pods{old, evicted("new", 0), evicted("new", 0, revision("other"))}, nil, fails, ""},
 		"but not on one Node of many":         {pods{old, evicted("new", 0), evicted("new", 0, revision("other"))}, func(s *Scope) { s.New.Insert("third") }, waits, ""},
+	})
+}
+
+// A Node that has evicted a pod takes no other for five minutes, so a second eviction may never come.
+func TestAnEvictionOfTheOnlyMovedPod(t *testing.T) {
+	old, only, db := podOn("old"), evicted("new", 5*time.Minute), ownedBy("StatefulSet", "a")
+	alsoMoved := func(kind string) change {
+		return all(moved, func(s *Scope) { s.Moved.Insert(Template{kind, web.Namespace, "db", "a"}.Digest()) })
+	}
+	nodeIsDown := onNodes(func(node *corev1.Node) { goesDown(node, now) }, "next")
+	check(t, map[string]row{
+		"fails the check":                     {pods{old, only}, moved, fails, "refused by its kubelet: Evicted"},
+		"also if it has no successor":         {pods{only}, moved, fails, ""},
+		"or if an agent stays":                {pods{old, only, podOn("new", ownedBy("DaemonSet", "a"))}, alsoMoved("DaemonSet"), fails, ""},
+		"or a pod that was not moved":         {pods{old, only, podOn("new", db)}, moved, fails, ""},
+		"not if another moved pod stays":      {pods{old, only, podOn("new", db)}, alsoMoved("StatefulSet"), passes, ""},
+		"even on a Node that is down":         {pods{old, only, podOn("next", db)}, all(alsoMoved("StatefulSet"), nodeIsDown), waits, "Nodes that are down"},
+		"nor if its successor is there":       {pods{old, only, podOn("next", born(time.Minute, true))}, moved, passes, ""},
+		"nor if old Nodes evict it too":       {pods{old, only, evicted("old", 0), evicted("old", time.Minute)}, moved, passes, ""},
+		"nor after a retry":                   {pods{old, only}, all(moved, func(s *Scope) { s.RetriedAt = now.Add(-time.Minute) }), passes, ""},
+		"an agent's eviction is not the same": {pods{podOn("old", ownedBy("DaemonSet", "a")), evicted("new", 5*time.Minute, ownedBy("DaemonSet", "a"))}, alsoMoved("DaemonSet"), passes, ""},
 	})
 }
 

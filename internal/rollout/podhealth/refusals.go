@@ -22,7 +22,7 @@ func (j *judge) isRecentEviction(p *Pod) bool {
 
 // weighRefusals sorts the refused pods among ended. counted are failures. doubtful may have been refused by chance, and
 // are too recent to tell.
-func (j *judge) weighRefusals(ended, healthy []*Pod) (counted, doubtful []*Pod) {
+func (j *judge) weighRefusals(t *evidence, ended, healthy []*Pod) (counted, doubtful []*Pod) {
 	by := map[podstatus.Refusal][]*Pod{}
 	for _, p := range ended {
 		// A rejection no longer counts once a later pod works. An eviction still does, because the evicted pod worked
@@ -33,7 +33,7 @@ func (j *judge) weighRefusals(ended, healthy []*Pod) (counted, doubtful []*Pod) 
 		}
 	}
 	for refusal, pods := range by {
-		if j.isSystematic(refusal, pods) {
+		if j.isSystematic(t, refusal, pods) {
 			counted = append(counted, pods...)
 		} else {
 			doubtful = append(doubtful, slices.DeleteFunc(pods, func(p *Pod) bool { return j.now >= p.changed+seconds(recentCrash) })...)
@@ -42,12 +42,14 @@ func (j *judge) weighRefusals(ended, healthy []*Pod) (counted, doubtful []*Pod) 
 	return counted, doubtful
 }
 
-func (j *judge) isSystematic(refusal podstatus.Refusal, pods []*Pod) bool {
+func (j *judge) isSystematic(t *evidence, refusal podstatus.Refusal, pods []*Pod) bool {
 	switch refusal {
 	case podstatus.Unsupported:
 		return true
 	case podstatus.Evicted:
-		return len(pods) >= 2 || (j.New.Has(pods[0].Node) && j.newNodesEvict())
+		// If the last witness is evicted, no second eviction can come, and the soak would pass on empty Nodes.
+		wasLastWitness := t.canWitness() && !j.hasWitness
+		return len(pods) >= 2 || (j.New.Has(pods[0].Node) && (wasLastWitness || j.newNodesEvict()))
 	default:
 		byNode := map[string][]int64{}
 		for _, p := range pods {

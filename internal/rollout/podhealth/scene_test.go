@@ -121,6 +121,15 @@ func lives(age time.Duration, life kubelettest.Life) trait {
 	return func(p *corev1.Pod) { p.CreationTimestamp, p.Status = ago(age), life.StatusAt(now.Add(-age), age) }
 }
 
+func rejected(node, reason string, age time.Duration) *corev1.Pod {
+	return podOn(node, lives(age, kubelettest.Life{Rejected: reason}))
+}
+
+// evicted ran for a minute.
+func evicted(node string, since time.Duration, more ...trait) *corev1.Pod {
+	return podOn(node, append(more, lives(since+time.Minute, kubelettest.Life{EvictedAt: time.Minute}))...)
+}
+
 func unschedulable(p *corev1.Pod) {
 	p.Status = corev1.PodStatus{Phase: corev1.PodPending, Conditions: []corev1.PodCondition{
 		{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable},

@@ -12,9 +12,9 @@ const (
 	NoWitness Witness = iota
 	// WitnessOnOldNode means that none has, and that another drain would move some.
 	WitnessOnOldNode
-	// WitnessAwaited means that a moved pod is starting on a new Node, or has yet to get a Node.
+	// WitnessAwaited means that a moved pod is starting on a new Node, has been refused by one, or has yet to get a Node.
 	WitnessAwaited
-	// Witnessed means that a moved pod has run on a new Node, well or not.
+	// Witnessed means that a moved pod runs on a new Node, well or not.
 	Witnessed
 )
 
@@ -25,14 +25,21 @@ func FindWitness(pods []*Pod, scope Scope) (best Witness) {
 	wouldMove := func(p *Pod) bool { return p.ready && j.Old.Has(p.Node) }
 	for _, t := range j.evidenceOf(pods) {
 		switch {
-		case t.job || t.daemon:
-		case t.moved && (len(t.onNew.ended) > 0 || slices.ContainsFunc(t.onNew.running, hasRun)):
+		case t.canWitness() && slices.ContainsFunc(t.onNew.running, hasRun):
 			return Witnessed
-		case t.moved && !j.Overruled.Has(t.digest) && (len(t.onNew.running) > 0 || t.unbound):
+		case t.canWitness() && !j.Overruled.Has(t.digest) && (len(t.onNew.running) > 0 || t.unbound || j.isRefusedOnNew(t)):
 			best = WitnessAwaited
-		case slices.ContainsFunc(t.elsewhere.running, wouldMove):
+		case !t.job && !t.daemon && slices.ContainsFunc(t.elsewhere.running, wouldMove):
 			best = max(best, WitnessOnOldNode)
 		}
 	}
 	return best
+}
+
+func (t *evidence) canWitness() bool { return t.moved && !t.job && !t.daemon }
+
+// isRefusedOnNew reports whether a new Node has refused a pod of the template, and that still counts or may yet.
+func (j *judge) isRefusedOnNew(t *evidence) bool {
+	counted, doubtful := j.weighRefusals(t, t.onNew.ended, nil)
+	return len(counted)+len(doubtful) > 0
 }

@@ -20,19 +20,24 @@ func TestFindWitness(t *testing.T) {
 		scope change
 		want  Witness
 	}{
-		"no pods":                         {nil, nil, NoWitness},
-		"only agents":                     {pods{podOn("old", agent), podOn("new", agent)}, agentMoved, NoWitness},
-		"only Jobs":                       {pods{podOn("old", ofJob("report")), podOn("new", ofJob("report"))}, nil, NoWitness},
-		"a moved pod is Ready there":      {pods{podOn("new")}, moved, Witnessed},
-		"or crashes there":                {pods{podOn("new", looping)}, moved, Witnessed},
-		"or is starting there":            {pods{podOn("old"), podOn("new", starting)}, moved, WitnessAwaited},
-		"or has no Node":                  {pods{podOn("old"), podOn("", starting, unschedulable)}, moved, WitnessAwaited},
-		"unless that is overruled":        {pods{podOn("", starting, unschedulable)}, all(moved, func(s *Scope) { s.Overruled = s.Moved }), NoWitness},
-		"it went to an old Node":          {pods{podOn("old")}, moved, WitnessOnOldNode},
-		"one that was not moved is none":  {pods{podOn("old"), podOn("new")}, nil, WitnessOnOldNode},
-		"nor is one on an untrusted Node": {pods{podOn("halted")}, moved, NoWitness},
-		"nor one that is left out":        {pods{podOn("new")}, all(moved, func(s *Scope) { s.Namespaces = sets.New("other") }), NoWitness},
-		"a broken one would show nothing": {pods{podOn("old", looping)}, nil, NoWitness},
+		"no pods":                            {nil, nil, NoWitness},
+		"only agents":                        {pods{podOn("old", agent), podOn("new", agent)}, agentMoved, NoWitness},
+		"only Jobs":                          {pods{podOn("old", ofJob("report")), podOn("new", ofJob("report"))}, nil, NoWitness},
+		"a moved pod is Ready there":         {pods{podOn("new")}, moved, Witnessed},
+		"or crashes there":                   {pods{podOn("new", looping)}, moved, Witnessed},
+		"or is starting there":               {pods{podOn("old"), podOn("new", starting)}, moved, WitnessAwaited},
+		"or has no Node":                     {pods{podOn("old"), podOn("", starting, unschedulable)}, moved, WitnessAwaited},
+		"unless that is overruled":           {pods{podOn("", starting, unschedulable)}, all(moved, func(s *Scope) { s.Overruled = s.Moved }), NoWitness},
+		"a rejected pod has not run":         {pods{podOn("old"), rejected("new", "OutOfcpu", time.Second)}, moved, WitnessAwaited},
+		"nor has it once that is forgotten":  {pods{podOn("old"), rejected("new", "OutOfcpu", 2*time.Minute)}, moved, WitnessOnOldNode},
+		"a lasting rejection keeps the wait": {pods{podOn("old"), rejected("new", "SysctlForbidden", time.Hour)}, moved, WitnessAwaited},
+		"an evicted pod cannot be watched":   {pods{podOn("old"), evicted("new", time.Minute)}, moved, WitnessAwaited},
+		"its successor can":                  {pods{evicted("new", time.Minute), podOn("new")}, moved, Witnessed},
+		"it went to an old Node":             {pods{podOn("old")}, moved, WitnessOnOldNode},
+		"one that was not moved is none":     {pods{podOn("old"), podOn("new")}, nil, WitnessOnOldNode},
+		"nor is one on an untrusted Node":    {pods{podOn("halted")}, moved, NoWitness},
+		"nor one that is left out":           {pods{podOn("new")}, all(moved, func(s *Scope) { s.Namespaces = sets.New("other") }), NoWitness},
+		"a broken one would show nothing":    {pods{podOn("old", looping)}, nil, NoWitness},
 	} {
 		t.Run(name, func(t *testing.T) { NewWithT(t).Expect(FindWitness(observed(tc.scope, tc.pods...))).To(Equal(tc.want)) })
 	}
